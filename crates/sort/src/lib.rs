@@ -1,0 +1,53 @@
+//! An external sort for records that carry a byte-comparable key and an opaque payload.
+//!
+//! A [`Sorter`] gathers records in an arena, radix sorts them on their keys, and spills a sorted
+//! run whenever its memory is used up. It ends as a set of sorted [`Source`]s, which a [`Merge`]
+//! combines, along with those of other processes.
+
+#![forbid(unsafe_code)]
+
+mod arena;
+mod merge;
+pub mod radix;
+mod record;
+mod run;
+mod sorter;
+
+use std::cmp::Ordering;
+
+pub use merge::Merge;
+pub use record::Record;
+pub use sorter::Sorter;
+
+/// Sorted records travel in blocks of about this size. A block holds whole records.
+pub const BLOCK_BYTES: usize = 64 * 1024;
+
+/// What the sort needs from the program around it. Any method may unwind.
+pub trait Host {
+    /// Orders the payloads of two records whose keys are equal.
+    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering;
+
+    /// Called many times a second, so that the host can cancel the sort.
+    fn poll(&self);
+
+    /// Opens the file that holds the runs. Called at most once for each sorter.
+    fn create_spill(&self) -> Box<dyn Spill>;
+
+    /// Reports that the operating system refused `bytes` of memory.
+    fn out_of_memory(&self, bytes: usize) -> !;
+}
+
+/// A temporary file.
+pub trait Spill {
+    fn write_at(&mut self, offset: u64, bytes: &[u8]);
+    fn read_at(&mut self, offset: u64, bytes: &mut [u8]);
+}
+
+/// A stream of records in sorted order.
+pub trait Source {
+    /// Appends the next records to the empty `block`, or nothing once the stream has ended.
+    fn refill(&mut self, block: &mut Vec<u8>);
+}
+
+#[cfg(test)]
+mod tests;
