@@ -1,0 +1,15 @@
+# Every target installs what it lacks. Variables:
+#   PG=15..18      the server version; default: the installed one, else the distribution's
+#   PG_CONFIG=...  for install: the server to install into
+#   TEST=name      for test: only tests whose names contain this
+#   PART=names     for bench: only these parts
+#   ROWS=n         for bench and demo: table size
+export PG PG_CONFIG TEST PART ROWS
+
+.PHONY: demo test test-all bench psql install lint
+
+demo test bench psql install lint:
+	@scripts/run.sh $@
+
+test-all:
+	@for version in 15 16 17 18; do $(MAKE) --no-print-directory test PG=$$version || exit; done

@@ -1,0 +1,56 @@
+//! Compiles the C shim, and binds it and the parts of the server that pgrx leaves out.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use pgrx_pg_config::Pgrx;
+
+const FUNCTIONS: &str = "brisk_.*|gist(Split|FormTuple|getadjusted|union|nospace|placetopage\
+    |doinsert|initpage|build|beginscan|rescan|gettuple|getbitmap|endscan|costestimate|property)\
+    |initGISTstate|CheckForSerializableConflictIn|make_multirange|multirange_get_bounds";
+const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\
+    |GistOptBufferingMode|MultirangeType";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let major = (15..=18)
+        .find(|major| env::var_os(format!("CARGO_FEATURE_PG{major}")).is_some())
+        .ok_or("enable one of the features pg15 to pg18")?;
+    let config = Pgrx::from_config()?.get(&format!("pg{major}"))?;
+    let mut flags = vec![format!("-isystem{}", config.includedir_server()?.display())];
+    flags.extend(shlex::split(&config.cppflags()?.to_string_lossy()).ok_or("bad CPPFLAGS")?);
+    // They would take the place of the C library's own, and want optimisation on.
+    flags.retain(|flag| !flag.contains("_FORTIFY_SOURCE"));
+
+    cc::Build::new()
+        .files(["src/pg/shim.c", "src/pg/bulk.c"])
+        .flags(&flags)
+        .flags(["-fno-strict-aliasing", "-fwrapv", "-Wno-unused-parameter"])
+        .compile("shim");
+
+    let bindings = bindgen::builder()
+        .header("src/pg/shim.h")
+        .clang_args(&flags)
+        .allowlist_recursively(false)
+        .allowlist_function(FUNCTIONS)
+        .allowlist_type(TYPES)
+        .default_enum_style(bindgen::EnumVariation::ModuleConsts)
+        .override_abi(bindgen::Abi::CUnwind, ".*")
+        .merge_extern_blocks(true)
+        .generate_comments(false)
+        .layout_tests(false)
+        .formatter(bindgen::Formatter::None)
+        .generate()?
+        .to_string();
+    // Turns the longjmp of a server ERROR into a panic, so that Rust frames unwind.
+    let block = "unsafe extern \"C-unwind\" {";
+    assert!(bindings.contains(block), "bindgen wrote no extern block to guard");
+    let guarded = bindings.replace(block, &format!("#[pgrx::pg_guard] {block}"));
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("bindings.rs"), guarded)?;
+
+    println!("cargo::rerun-if-env-changed=PGRX_PG_CONFIG_PATH");
+    for file in ["shim.h", "shim.c", "bulk.c"] {
+        println!("cargo::rerun-if-changed=src/pg/{file}");
+    }
+    Ok(())
+}

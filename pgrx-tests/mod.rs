@@ -1,0 +1,2 @@
+#[cfg(test)]
+pub mod pg_test {}

@@ -1,0 +1,43 @@
+//! The SQL interface. `sql/` declares every object, so that an upgrade script can say the same.
+
+use pgrx::iter::TableIterator;
+use pgrx::{JsonB, extension_sql_file, name, pg_extern};
+
+use crate::pg::Oid;
+use crate::pg::error::{Code, Error};
+use crate::pg::relation::{self, Index, Table};
+use crate::{gist, stats};
+
+extension_sql_file!("../../sql/functions.sql", name = "functions", bootstrap);
+extension_sql_file!("../../sql/opclasses.sql", name = "opclasses");
+extension_sql_file!("../../sql/mirror.sql", name = "mirror", requires = ["opclasses"]);
+
+#[pg_extern(sql = false)]
+fn brisk_verify(index: Oid) {
+    with_our_index(index, gist::verify);
+}
+
+#[pg_extern(sql = false)]
+fn brisk_inspect(index: Oid) -> JsonB {
+    let report = with_our_index(index, |_, index| gist::inspect(index));
+    JsonB(serde_json::to_value(report).expect("a report is plain data"))
+}
+
+#[pg_extern(sql = false)]
+fn brisk_counters() -> TableIterator<'static, (name!(name, &'static str), name!(value, i64))> {
+    TableIterator::new(stats::ALL.iter().map(|&(name, counter)| (name, counter.get() as i64)))
+}
+
+fn with_our_index<T>(oid: Oid, work: impl FnOnce(&Table, &Index) -> T) -> T {
+    relation::with_index(oid, |table, index| {
+        if !gist::recognizes(index) {
+            Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("{index} is not a pg_brisk index"))
+                .detail(format!("Its access method is {}.", index.method_name()))
+                .hint(
+                    "Name a brisk_gist index, or a gist index with an operator class of pg_brisk.",
+                )
+                .raise();
+        }
+        work(table, index)
+    })
+}

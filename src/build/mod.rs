@@ -1,0 +1,198 @@
+//! The front of every build: scan the table, encode each row once, and sort, with as many
+//! processes as the server allows. The caller packs the sorted stream into pages.
+//!
+//! Each process sorts its own share. A worker then sends the leader its totals, its sorted records
+//! block by block, and an empty message; the leader merges those streams with its own.
+
+mod host;
+
+use std::cmp::Ordering;
+use std::ffi::CStr;
+
+use brisk_sort::{Merge, Record, Sorter, Source as Records};
+use bytemuck::{Pod, Zeroable};
+
+pub use self::host::SortHost;
+use crate::pg::heap::Source;
+use crate::pg::memory::Scratch;
+use crate::pg::parallel::{self, Crew, Inbox, Worker};
+use crate::pg::session::{Progress, maintenance_work_mem};
+use crate::pg::tuple::Tid;
+use crate::pg::value::Row;
+use crate::stats;
+
+/// What one kind of index makes of a row.
+pub trait Recipe {
+    /// Buffers that [`Self::encode`] reuses from row to row.
+    type Space: Default;
+
+    /// Runs in a memory context that lasts until the next row.
+    fn encode<'a>(&self, row: Row, tid: Tid, space: &'a mut Self::Space) -> Record<'a>;
+
+    /// Orders the payloads of two records whose keys are equal.
+    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering;
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Totals {
+    /// Live rows in the table, in the index or not.
+    pub rows: f64,
+    pub entries: u64,
+    pub payload_bytes: u64,
+    runs_spilled: u64,
+    broken_hot_chains: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    /// The server has reserved 1 for "initializing".
+    Scanning = 2,
+    Sorting,
+    Writing,
+}
+
+pub fn phase_name(phase: u64) -> Option<&'static CStr> {
+    let names = [c"initializing", c"scanning table", c"sorting tuples", c"writing pages"];
+    names.get(phase.checked_sub(1)? as usize).copied()
+}
+
+impl Phase {
+    fn enter(self) {
+        Progress::Subphase.set(self as u64);
+    }
+}
+
+/// How many entries are written between two reports of progress.
+const PROGRESS_STRIDE: u64 = 4096;
+
+/// Takes the payloads of a build, in order.
+pub trait Sink {
+    fn push(&mut self, payload: &[u8]);
+    fn finish(self);
+}
+
+/// Runs a build. `worker_entry` names an exported function that calls [`work`] with the same recipe.
+pub fn run<S: Sink>(
+    source: &Source,
+    recipe: &impl Recipe,
+    worker_entry: &CStr,
+    open: impl FnOnce(&Totals) -> S,
+) -> Totals {
+    Phase::Scanning.enter();
+    let crew = Crew::launch(source, parallel::planned_workers(source), worker_entry);
+    let host = SortHost(|a: &[u8], b: &[u8]| recipe.break_tie(a, b));
+    let mut share = Share::new(recipe, &host, crew.as_ref().map_or(1, Crew::participants));
+    let rows = match &crew {
+        Some(crew) => crew.scan(source, |row, tid| share.add(row, tid)),
+        None => source.scan(|row, tid| share.add(row, tid)),
+    };
+
+    Phase::Sorting.enter();
+    let (mut totals, mut streams) = share.sort(rows, source);
+    for inbox in crew.iter().flat_map(Crew::inboxes) {
+        let mut message = Vec::new();
+        inbox.receive(&mut message);
+        totals.add(bytemuck::pod_read_unaligned(&message));
+        streams.push(Box::new(WorkerStream(Some(inbox))));
+        stats::BUILD_WORKERS.add(1);
+    }
+    if totals.broken_hot_chains > 0 {
+        source.note_broken_hot_chain();
+    }
+    stats::BUILD_RUNS_SPILLED.add(totals.runs_spilled);
+
+    Phase::Writing.enter();
+    Progress::TuplesTotal.set(totals.entries);
+    let (mut merge, mut sink, mut written) = (Merge::new(streams, &host), open(&totals), 0);
+    while let Some(record) = merge.next_record() {
+        sink.push(record.payload);
+        written += 1;
+        if written % PROGRESS_STRIDE == 0 {
+            Progress::TuplesDone.set(written);
+        }
+    }
+    assert_eq!(written, totals.entries, "the sort lost entries");
+    drop(merge);
+    crew.into_iter().for_each(Crew::finish);
+    sink.finish();
+    Progress::TuplesDone.set(written);
+    totals
+}
+
+/// A parallel worker's part in [`run`].
+pub fn work(worker: &Worker, recipe: &impl Recipe) {
+    let host = SortHost(|a: &[u8], b: &[u8]| recipe.break_tie(a, b));
+    let mut share = Share::new(recipe, &host, worker.participants);
+    let rows = worker.scan(|row, tid| share.add(row, tid));
+    let (totals, streams) = share.sort(rows, &worker.source);
+    worker.send(bytemuck::bytes_of(&totals));
+
+    let (mut merge, mut block) = (Merge::new(streams, &host), Vec::new());
+    loop {
+        block.clear();
+        merge.refill(&mut block);
+        worker.send(&block);
+        if block.is_empty() {
+            return;
+        }
+    }
+}
+
+/// The rows that one process scans.
+struct Share<'a, R: Recipe, H> {
+    recipe: &'a R,
+    space: R::Space,
+    scratch: Scratch,
+    sorter: Sorter<'a, H>,
+    totals: Totals,
+}
+
+impl<'a, R: Recipe, H: brisk_sort::Host> Share<'a, R, H> {
+    fn new(recipe: &'a R, host: &'a H, participants: usize) -> Self {
+        let sorter = Sorter::new(maintenance_work_mem() / participants, host);
+        Self {
+            recipe,
+            space: R::Space::default(),
+            scratch: Scratch::new(),
+            sorter,
+            totals: Totals::zeroed(),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, row: Row, tid: Tid) {
+        let record = self.scratch.run(|| self.recipe.encode(row, tid, &mut self.space));
+        self.totals.entries += 1;
+        self.totals.payload_bytes += record.payload.len() as u64;
+        self.sorter.push(record.key, record.payload);
+    }
+
+    fn sort(self, rows: f64, source: &Source) -> (Totals, Vec<Box<dyn Records + 'a>>) {
+        let runs_spilled = self.sorter.runs_spilled() as u64;
+        let broken_hot_chains = source.has_broken_hot_chain().into();
+        (Totals { rows, runs_spilled, broken_hot_chains, ..self.totals }, self.sorter.finish())
+    }
+}
+
+impl Totals {
+    fn add(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.entries += other.entries;
+        self.payload_bytes += other.payload_bytes;
+        self.runs_spilled += other.runs_spilled;
+        self.broken_hot_chains += other.broken_hot_chains;
+    }
+}
+
+/// `None` once the worker has said that it is done.
+struct WorkerStream<'a>(Option<&'a Inbox>);
+
+impl Records for WorkerStream<'_> {
+    fn refill(&mut self, block: &mut Vec<u8>) {
+        self.0.take_if(|inbox| {
+            inbox.receive(block);
+            block.is_empty()
+        });
+    }
+}

@@ -1,0 +1,58 @@
+//! Sorted builds.
+
+mod foreign;
+mod native;
+mod packer;
+mod slab;
+mod tree;
+
+use self::foreign::{Divider, Foreign};
+use self::native::Native;
+use self::packer::Packer;
+use self::tree::Tree;
+use crate::opclass::Column;
+use crate::pg::core_gist::{self, Built};
+use crate::pg::heap::Source;
+use crate::pg::page::{CAPACITY, PAGE_BYTES};
+use crate::pg::parallel::{Worker, export_worker};
+use crate::{build, stats};
+
+export_worker!(brisk_gist_build_worker => work);
+
+pub fn build(source: &Source) -> Built {
+    let (index, entry) = (source.index, c"brisk_gist_build_worker");
+    let options = index.gist_options();
+    let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
+    let totals = if options.buffering {
+        None
+    } else if let Some(columns) = Column::all_of_index(index) {
+        let recipe = Native::new(index, &columns);
+        Some(build::run(source, &recipe, entry, |totals| {
+            Tree::new(index, Packer::for_leaves(&recipe, fill, totals))
+        }))
+    } else {
+        Foreign::new(index).map(|recipe| {
+            build::run(source, &recipe, entry, |_| {
+                Tree::new(index, Divider::new(&recipe, fill, true))
+            })
+        })
+    };
+    match totals {
+        Some(totals) => {
+            stats::GIST_BUILDS.add(1);
+            Built { rows: totals.rows, entries: totals.entries as f64 }
+        }
+        None => {
+            stats::GIST_CORE_BUILDS.add(1);
+            core_gist::build_by_inserts(source)
+        }
+    }
+}
+
+fn work(worker: &Worker) {
+    let index = worker.source.index;
+    match Column::all_of_index(index) {
+        Some(columns) => build::work(worker, &Native::new(index, &columns)),
+        None => build::work(worker, &Foreign::new(index).expect("the leader found sort support")),
+    }
+}

@@ -1,0 +1,142 @@
+//! Fills pages from a sorted stream, and decides where each one ends.
+
+use brisk_keys::Family;
+
+use super::native::Native;
+use super::slab::Slab;
+use super::tree::Level;
+use crate::build::Totals;
+use crate::pg::memory::Scratch;
+use crate::pg::page::{CAPACITY, POINTER_BYTES, Page, PageImage};
+use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
+
+/// A value of the first column that fills this many pages ends its last page. A page shared with
+/// the next value would span both ends of the second column, and so match every search on that.
+const LONG_RUN_PAGES: usize = 3;
+/// Room for error in the estimate of a level's size, so that it does not cost another level.
+const FANOUT_MARGIN: f64 = 1.05;
+
+pub struct Packer<'a> {
+    layout: &'a Native<'a>,
+    /// How many bytes of a page to use.
+    fill: usize,
+    page: PageImage,
+    /// About how many tuples and pages the level will have.
+    expected: (f64, f64),
+    /// The most tuples on one page, known once there is a tuple.
+    fanout: Option<usize>,
+    /// The latest key of the first column and the bytes of its tuples, if runs matter.
+    run: Option<(Vec<u8>, usize)>,
+    slab: Option<Slab<'a>>,
+    scratch: Scratch,
+}
+
+impl<'a> Packer<'a> {
+    fn new(layout: &'a Native, fill: usize, is_leaf: bool, expected: (f64, f64)) -> Self {
+        let page = PageImage::new(is_leaf);
+        Self {
+            layout,
+            fill,
+            page,
+            expected,
+            fanout: None,
+            run: None,
+            slab: None,
+            scratch: Scratch::new(),
+        }
+    }
+
+    pub fn for_leaves(layout: &'a Native, fill: usize, totals: &Totals) -> Self {
+        let (tuples, bytes) = (totals.entries as f64, totals.payload_bytes as f64);
+        let per_page = (fill as f64 / (bytes / tuples + POINTER_BYTES as f64)).floor().max(2.0);
+        let pages = tuples / per_page;
+        let has_runs =
+            layout.columns.len() > 1 && layout.columns[0].domain.family == Family::Scalar;
+        Self {
+            fanout: Some(usize::MAX),
+            run: has_runs.then(Default::default),
+            slab: Slab::new(layout, pages),
+            ..Self::new(layout, fill, true, (tuples, pages))
+        }
+    }
+
+    /// A search reads every downlink on its way, so within the least possible height it is
+    /// quickest when all inner levels have the same fanout.
+    fn plan_fanout(&mut self, tuple_bytes: usize) -> usize {
+        let (tuples, most) = (self.expected.0, (self.fill / tuple_bytes).max(2) as f64);
+        let levels = tuples.log(most).ceil();
+        if levels <= 1.0 {
+            return usize::MAX;
+        }
+        let fanout = (tuples.powf(1.0 / levels) * FANOUT_MARGIN).ceil();
+        self.expected.1 = tuples / fanout.min(most);
+        fanout as usize
+    }
+
+    /// Whether `tuple` follows a long run.
+    #[inline]
+    fn ends_long_run(&mut self, tuple: Tuple, bytes: usize) -> bool {
+        let Some((value, length)) = &mut self.run else { return false };
+        let key = tuple.key(0).unwrap_or_default();
+        if *key == **value {
+            *length += bytes;
+            return false;
+        }
+        (*key).clone_into(value);
+        std::mem::replace(length, bytes) >= LONG_RUN_PAGES * self.fill
+    }
+
+    fn end_page(&mut self, full: &mut Vec<PageImage>) {
+        let fresh = PageImage::new(self.page.page().is_leaf());
+        let page = std::mem::replace(&mut self.page, fresh);
+        match &mut self.slab {
+            Some(slab) => slab.add(page, full),
+            None => full.push(page),
+        }
+    }
+}
+
+impl Level for Packer<'_> {
+    #[inline]
+    fn add(&mut self, tuple: Tuple, full: &mut Vec<PageImage>) {
+        let bytes = tuple.0.len() + POINTER_BYTES;
+        let fanout = self.fanout.unwrap_or_else(|| self.plan_fanout(bytes));
+        self.fanout = Some(fanout);
+        let (count, needed) = (self.page.page().len(), self.page.page().used() + bytes);
+        // Two tuples go on a page whatever the fillfactor, or the tree would never narrow.
+        let is_full = needed > CAPACITY || (count >= 2 && (needed > self.fill || count >= fanout));
+        if self.ends_long_run(tuple, bytes) || is_full {
+            self.end_page(full);
+        }
+        self.page.push(tuple);
+    }
+
+    fn finish(&mut self, full: &mut Vec<PageImage>) {
+        if self.page.page().len() > 0 {
+            self.end_page(full);
+        }
+        self.slab.iter_mut().for_each(|slab| slab.flush(full));
+    }
+
+    fn downlink(&mut self, page: Page, tid: Tid) -> Vec<u8> {
+        let (columns, mut downlink) = (self.layout.columns, TupleBuilder::default());
+        downlink.start();
+        let mut keys = Vec::with_capacity(page.len());
+        for (number, column) in columns.iter().enumerate() {
+            keys.clear();
+            keys.extend(page.tuples().filter_map(|tuple| tuple.key(number)));
+            if keys.is_empty() {
+                downlink.push_null();
+                continue;
+            }
+            let extent = column.domain.union(keys.iter().map(|key| &**key));
+            downlink.push_key(|out| column.domain.write_short_hull(out, extent, columns.len()));
+        }
+        self.scratch.run(|| downlink.finish(self.layout.index, tid, None));
+        downlink.tuple().0.to_vec()
+    }
+
+    fn above(&self) -> Self {
+        Self::new(self.layout, self.fill, false, (self.expected.1, 1.0))
+    }
+}

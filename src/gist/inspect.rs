@@ -1,0 +1,72 @@
+//! The shape of an index, in figures.
+
+use serde::Serialize;
+
+use super::walk;
+use crate::opclass::Column;
+use crate::pg::heap::Snapshot;
+use crate::pg::page::{CAPACITY, Page};
+use crate::pg::relation::Index;
+
+/// `docs/reference.md` says what each figure means.
+#[derive(Serialize)]
+pub struct Report {
+    method: String,
+    depth: usize,
+    pages: u32,
+    inner_pages: u64,
+    leaf_pages: u64,
+    entries: u64,
+    fill: f64,
+    overlap: Option<f64>,
+    pending_pages: u64,
+}
+
+pub fn inspect(index: &Index) -> Report {
+    // Keeps deleted pages from being reused while a copied downlink may still lead to them.
+    let _snapshot = Snapshot::take();
+    let columns = Column::all_of_index(index);
+    let (mut inner_pages, mut leaf_pages, mut entries) = (0, 0, 0);
+    let (mut leaf_bytes, mut downlinks, mut overlapping) = (0, 0, 0);
+    let depth = walk::walk(index, |visit| {
+        if visit.page.is_leaf() {
+            leaf_pages += 1;
+            entries += visit.page.len() as u64;
+            leaf_bytes += visit.page.used();
+        } else {
+            inner_pages += 1;
+            downlinks += visit.page.len();
+            overlapping +=
+                columns.as_ref().map_or(0, |columns| count_overlapping(visit.page, columns));
+        }
+    });
+    let share = |part: usize, whole: usize| (part as f64 / whole.max(1) as f64 * 1e4).round() / 1e4;
+    Report {
+        method: index.method_name(),
+        depth,
+        pages: index.blocks(),
+        inner_pages,
+        leaf_pages,
+        entries,
+        fill: share(leaf_bytes, leaf_pages as usize * CAPACITY),
+        overlap: columns.map(|_| share(overlapping, downlinks)),
+        pending_pages: 0,
+    }
+}
+
+/// How many downlinks overlap a sibling in every column.
+fn count_overlapping(page: Page, columns: &[Column]) -> usize {
+    let keys: Vec<Vec<_>> =
+        page.tuples().map(|tuple| (0..columns.len()).map(|at| tuple.key(at)).collect()).collect();
+    let overlap = |a: usize, b: usize| {
+        columns.iter().enumerate().all(|(at, Column { domain, .. })| {
+            match [a, b]
+                .map(|tuple| keys[tuple][at].as_ref().and_then(|key| domain.key(key).extent().span))
+            {
+                [Some(a), Some(b)] => domain.overlap(a, b),
+                [a, b] => a.is_none() && b.is_none(),
+            }
+        })
+    };
+    (0..keys.len()).filter(|&a| (0..keys.len()).any(|b| a != b && overlap(a, b))).count()
+}

@@ -1,0 +1,27 @@
+//! pg_brisk: indexes that are quick to build and cheap to keep current.
+//! `docs/architecture.md` describes the parts and the rules between them.
+
+mod api;
+mod build;
+mod gist;
+mod opclass;
+mod pg;
+mod settings;
+mod stats;
+
+// pgrx's macros look for the guard here.
+use pgrx::pg_sys::ffi;
+
+pgrx::pg_module_magic!(name, version);
+
+#[pgrx::pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    settings::register();
+}
+
+#[cfg(any(test, feature = "pg_test"))]
+#[path = "../pgrx-tests/mod.rs"]
+mod server_tests;
+
+#[cfg(test)]
+use server_tests::pg_test;

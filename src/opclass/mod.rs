@@ -1,0 +1,11 @@
+//! One GiST opclass for every type, over the keys of `brisk_keys`.
+
+mod column;
+mod comparators;
+mod distance;
+mod elements;
+mod search;
+mod support;
+mod types;
+
+pub use column::{Column, Columns};

@@ -1,0 +1,153 @@
+//! Operators and their operands to queries.
+
+use std::cmp::Ordering;
+
+use brisk_keys::distance::{FloatRule, Origin};
+use brisk_keys::{Bytes, Element, Family, Operator, Place, Point, Query};
+use pgrx::pg_sys::{self as sys, ANYMULTIRANGEOID, ANYRANGEOID, InvalidOid};
+
+use super::{Column, elements};
+use crate::pg::Oid;
+use crate::pg::relation::Index;
+use crate::pg::session::check_for_interrupts;
+use crate::pg::value::{Storage, Value};
+
+const CONTAINS_ELEMENT: u16 = 16;
+/// Under this number, `brisk.mirror()` adds btree_gist's `<->`. Ours is 15.
+const BTREE_GIST_DISTANCE: u16 = 30;
+
+/// The strategy numbers are core's, from `stratnum.h`. `sql/opclasses.sql` assigns them.
+fn operator(strategy: u16) -> Operator {
+    match strategy {
+        1 => Operator::LeftOf,
+        2 => Operator::NotRightOf,
+        3 => Operator::Overlaps,
+        4 => Operator::NotLeftOf,
+        5 => Operator::RightOf,
+        6 => Operator::Adjacent,
+        7 | CONTAINS_ELEMENT => Operator::Contains,
+        8 => Operator::ContainedBy,
+        18 => Operator::Equal,
+        19 => Operator::NotEqual,
+        20 => Operator::Less,
+        21 => Operator::LessEqual,
+        22 => Operator::Greater,
+        23 => Operator::GreaterEqual,
+        24 => Operator::Subnet,
+        25 => Operator::SubnetEqual,
+        26 => Operator::Supernet,
+        27 => Operator::SupernetEqual,
+        _ => panic!("no operator has strategy number {strategy}"),
+    }
+}
+
+impl Column {
+    fn operand_family(&self, strategy: u16, operand_type: Oid) -> Family {
+        match operand_type {
+            _ if strategy == CONTAINS_ELEMENT => Family::Scalar,
+            ANYRANGEOID => Family::Range,
+            ANYMULTIRANGEOID => Family::Multirange,
+            _ => self.domain.family,
+        }
+    }
+
+    pub(super) fn operand_storage(&self, strategy: u16, operand_type: Oid) -> Storage {
+        match self.operand_family(strategy, operand_type) {
+            Family::Scalar => self.storage,
+            _ => Storage::Varlena,
+        }
+    }
+
+    /// The condition that the operator holds for any of `operands`.
+    #[inline]
+    pub fn query<'a>(
+        &self,
+        strategy: u16,
+        operand_type: Oid,
+        operands: impl Iterator<Item = Value<'a>>,
+    ) -> Query {
+        let (domain, family) = (&self.domain, self.operand_family(strategy, operand_type));
+        Query::new(domain, operator(strategy), |query| {
+            for operand in operands {
+                check_for_interrupts();
+                match family {
+                    Family::Scalar => {
+                        let mut bytes = Bytes::new();
+                        let (value, place) = self.convert(operand, operand_type);
+                        elements::write(domain.element, self.storage, value, &mut bytes);
+                        query.add_scalar(Point { value: domain.element.ordered(&bytes), place });
+                    }
+                    Family::Range => {
+                        self.with_span(self.read_range(operand), |span| {
+                            query.add_ranges(domain, span.into_iter())
+                        });
+                    }
+                    Family::Multirange => {
+                        query.add_ranges(domain, self.read_multirange(operand).iter())
+                    }
+                }
+            }
+        })
+    }
+
+    /// The column's value that is nearest to a number of another type, and where the number lies.
+    #[inline]
+    fn convert<'a>(&self, operand: Value<'a>, operand_type: Oid) -> (Value<'a>, Place) {
+        let word = operand.word();
+        let integer = |number: i64| {
+            let limit =
+                i64::MAX >> (64 - 8 * self.domain.element.width().expect("an integer column"));
+            let nearest = number.clamp(-limit - 1, limit);
+            (nearest as u64, number.cmp(&nearest))
+        };
+        let (nearest, side) = match operand_type {
+            _ if operand_type == self.oid || operand_type == InvalidOid => (word, Ordering::Equal),
+            sys::INT2OID => integer((word as i16).into()),
+            sys::INT4OID => integer((word as i32).into()),
+            sys::INT8OID => integer(word as i64),
+            sys::FLOAT4OID => (f64::from(f32::from_bits(word as u32)).to_bits(), Ordering::Equal),
+            sys::FLOAT8OID => {
+                let (number, nearest) = (f64::from_bits(word), f64::from_bits(word) as f32);
+                let side = number.partial_cmp(&nearest.into()).unwrap_or(Ordering::Equal);
+                (nearest.to_bits().into(), side)
+            }
+            _ => (word, Ordering::Equal),
+        };
+        let place = match side {
+            Ordering::Less => Place::Before,
+            Ordering::Equal => Place::At,
+            Ordering::Greater => Place::After,
+        };
+        (Value::from_word(nearest), place)
+    }
+
+    /// Distances from `value`, by the `<->` that `index` has under `strategy`.
+    pub fn origin(&self, index: &Index, strategy: u16, value: Value) -> Origin {
+        let nan = match self.domain.element {
+            Element::Float32 => Some(u64::from(f32::NAN.to_bits())),
+            Element::Float64 => Some(f64::NAN.to_bits()),
+            _ => None,
+        };
+        // What btree_gist makes of NaN depends on its minor version, so ask it.
+        let nan_is_near_itself =
+            nan.filter(|_| strategy == BTREE_GIST_DISTANCE).is_some_and(|nan| {
+                index
+                    .apply(strategy, self.oid, [Value::from_word(nan); 2])
+                    .is_some_and(|d| d.word() == 0)
+            });
+        self.origin_by(
+            if nan_is_near_itself { FloatRule::Ordinal } else { FloatRule::Arithmetic },
+            value,
+        )
+    }
+
+    pub(super) fn origin_by(&self, rule: FloatRule, value: Value) -> Origin {
+        Origin::new(self.domain.element, &self.element_of(value), rule)
+    }
+
+    pub(super) fn element_of(&self, value: Value) -> Bytes {
+        let mut bytes = Bytes::new();
+        elements::write(self.domain.element, self.storage, value, &mut bytes);
+        bytes
+    }
+}

@@ -1,0 +1,42 @@
+//! Safe wrappers over the server. Raw pointers and version differences stop here.
+//!
+//! A server ERROR reaches Rust as a panic, and unwinds our frames before the transaction aborts.
+//! The abort then releases pins, locks, files and workers, so a guard that is dropped during a
+//! panic leaves them alone.
+
+pub mod am;
+pub mod buffer;
+pub mod bulk;
+pub mod core_gist;
+pub mod core_scan;
+pub mod error;
+pub mod fmgr;
+pub mod gist_support;
+pub mod heap;
+pub mod index_only;
+pub mod memory;
+pub mod order;
+pub mod page;
+pub mod parallel;
+pub mod planner;
+pub mod range;
+pub mod relation;
+pub mod scan;
+pub mod session;
+pub mod temp_file;
+pub mod tuple;
+pub mod value;
+
+/// pgrx's bindings, and ours.
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks, dead_code, nonstandard_style)]
+mod sys {
+    pub use pgrx::pg_sys::*;
+    include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
+}
+
+pub use pgrx::pg_sys::{BlockNumber, OffsetNumber, Oid};
+
+const _: () = assert!(
+    cfg!(target_endian = "little") && size_of::<usize>() == 8,
+    "pg_brisk reads pages as a little-endian, 64-bit server writes them"
+);

@@ -1,0 +1,207 @@
+//! GiST pages, read and assembled as bytes. An offset that a damaged page gets wrong is caught by
+//! a bounds check.
+
+use std::mem::offset_of;
+
+use bytemuck::pod_read_unaligned as read;
+
+use super::tuple::Tuple;
+use super::{BlockNumber, OffsetNumber, sys};
+
+pub const PAGE_BYTES: usize = sys::BLCKSZ as usize;
+pub const ROOT: BlockNumber = 0;
+pub const POINTER_BYTES: usize = size_of::<sys::ItemIdData>();
+/// The room for tuples and their line pointers.
+pub const CAPACITY: usize = SPECIAL - POINTERS;
+pub const LONGEST_TUPLE: usize = (CAPACITY - POINTER_BYTES) & !7;
+
+const LOWER: usize = offset_of!(sys::PageHeaderData, pd_lower);
+const UPPER: usize = offset_of!(sys::PageHeaderData, pd_upper);
+const POINTERS: usize = offset_of!(sys::PageHeaderData, pd_linp);
+const SPECIAL: usize = PAGE_BYTES - size_of::<sys::GISTPageOpaqueData>();
+
+/// A position in the write-ahead log.
+pub type Lsn = u64;
+
+/// A line pointer: fifteen bits of position, two of state, fifteen of length.
+#[derive(Clone, Copy)]
+pub struct Pointer(u32);
+
+impl Pointer {
+    #[inline(always)]
+    pub fn start(self) -> usize {
+        self.0 as usize & 0x7FFF
+    }
+
+    #[inline(always)]
+    pub fn length(self) -> usize {
+        self.0 as usize >> 17
+    }
+
+    #[inline(always)]
+    pub fn is_dead(self) -> bool {
+        self.0 >> 15 & 3 == sys::LP_DEAD
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Page<'a>(&'a [u8; PAGE_BYTES]);
+
+impl<'a> Page<'a> {
+    /// # Safety
+    /// The page is locked, or private, for `'a`. Others may still set hint bits, each of which is
+    /// right whether it is seen or not.
+    #[inline]
+    pub(super) unsafe fn from_raw(page: sys::Page) -> Self {
+        // SAFETY: as the caller promises.
+        Self(unsafe { &*page.cast() })
+    }
+
+    #[inline]
+    pub fn bytes(self) -> &'a [u8; PAGE_BYTES] {
+        self.0
+    }
+
+    #[inline]
+    fn half(self, at: usize) -> usize {
+        read::<u16>(&self.0[at..at + 2]).into()
+    }
+
+    #[inline]
+    fn special(self) -> sys::GISTPageOpaqueData {
+        // SAFETY: the struct is all integers, and lies within the page.
+        unsafe { self.0[SPECIAL..].as_ptr().cast::<sys::GISTPageOpaqueData>().read_unaligned() }
+    }
+
+    #[inline]
+    fn has(self, flag: u32) -> bool {
+        u32::from(self.special().flags) & flag != 0
+    }
+
+    #[inline]
+    pub fn is_leaf(self) -> bool {
+        self.has(sys::F_LEAF)
+    }
+
+    #[inline]
+    pub fn is_deleted(self) -> bool {
+        self.has(sys::F_DELETED)
+    }
+
+    /// The page that took some of this one's tuples, if the parent did not show it when its LSN
+    /// was `parent`.
+    #[inline]
+    pub fn split_since(self, parent: Option<Lsn>) -> Option<BlockNumber> {
+        let sys::GISTPageOpaqueData { nsn, rightlink, .. } = self.special();
+        let finished = Lsn::from(nsn.xlogid) << 32 | Lsn::from(nsn.xrecoff);
+        let is_unseen = parent? < finished || self.has(sys::F_FOLLOW_RIGHT);
+        (is_unseen && rightlink != sys::InvalidBlockNumber).then_some(rightlink)
+    }
+
+    /// The line pointers, from offset 1 on. A deleted page keeps something else in their place.
+    #[inline]
+    pub fn pointers(
+        self,
+    ) -> impl ExactSizeIterator<Item = Pointer> + DoubleEndedIterator + use<'a> {
+        let end = if self.is_deleted() { POINTERS } else { self.half(LOWER) };
+        self.0[POINTERS..end].as_chunks().0.iter().map(|&bytes| Pointer(u32::from_ne_bytes(bytes)))
+    }
+
+    #[inline]
+    pub fn pointer(self, offset: OffsetNumber) -> Pointer {
+        Pointer(read(
+            &self.0[POINTERS + POINTER_BYTES * usize::from(offset - 1)..][..POINTER_BYTES],
+        ))
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.pointers().len()
+    }
+
+    #[inline]
+    pub fn tuple_at(self, pointer: Pointer) -> Tuple<'a> {
+        Tuple(&self.0[pointer.start()..][..pointer.length()])
+    }
+
+    #[inline]
+    pub fn tuple(self, offset: OffsetNumber) -> Tuple<'a> {
+        self.tuple_at(self.pointer(offset))
+    }
+
+    #[inline]
+    pub fn tuples(self) -> impl ExactSizeIterator<Item = Tuple<'a>> + DoubleEndedIterator {
+        self.pointers().map(move |pointer| self.tuple_at(pointer))
+    }
+
+    /// The bytes that tuples and their line pointers take.
+    #[inline]
+    pub fn used(self) -> usize {
+        CAPACITY - (self.half(UPPER) - self.half(LOWER))
+    }
+
+    /// What is wrong with the page's layout, if anything.
+    pub fn fault(self) -> Option<String> {
+        let (lower, upper) = (self.half(LOWER), self.half(UPPER));
+        if u32::from(self.special().gist_page_id) != sys::GIST_PAGE_ID {
+            return Some("It is not a GiST page.".into());
+        }
+        if !(POINTERS <= lower && lower <= upper && upper <= SPECIAL) {
+            return Some("Its header is damaged.".into());
+        }
+        let is_damaged = |pointer: Pointer| {
+            let (start, end) = (pointer.start(), pointer.start() + pointer.length());
+            start < upper || start % 8 != 0 || end > SPECIAL || !self.tuple_at(pointer).is_whole()
+        };
+        self.pointers().position(is_damaged).map(|at| format!("Its item {} is damaged.", at + 1))
+    }
+}
+
+#[derive(Clone)]
+#[repr(align(8))]
+struct Block([u8; PAGE_BYTES]);
+
+/// A page in private memory.
+#[derive(Clone)]
+pub struct PageImage(Box<Block>);
+
+impl PageImage {
+    /// An empty page of an index that is being built.
+    pub fn new(is_leaf: bool) -> Self {
+        let mut image = Self(Box::new(Block([0; PAGE_BYTES])));
+        // SAFETY: the block has a page's size and alignment.
+        unsafe {
+            sys::gistinitpage(image.as_raw(), if is_leaf { sys::F_LEAF } else { 0 });
+            // GistBuildLSN. To an insert, an LSN of zero means that it has not read the page yet.
+            (*image.as_raw().cast::<sys::PageHeaderData>()).pd_lsn.xrecoff = 1;
+        }
+        image
+    }
+
+    pub fn copy_of(page: Page) -> Self {
+        Self(Box::new(Block(*page.0)))
+    }
+
+    pub(super) fn as_raw(&mut self) -> sys::Page {
+        self.0.0.as_mut_ptr().cast()
+    }
+
+    #[inline]
+    pub fn page(&self) -> Page<'_> {
+        Page(&self.0.0)
+    }
+
+    /// Appends a tuple, for which there is room.
+    #[inline]
+    pub fn push(&mut self, Tuple(tuple): Tuple) {
+        let (pointer, end) = (self.page().half(LOWER), self.page().half(UPPER));
+        let (lower, upper) = (pointer + POINTER_BYTES, end - tuple.len());
+        assert!(lower <= upper && upper % 8 == 0, "a tuple does not fit its page");
+        let bytes = &mut self.0.0;
+        bytes[upper..end].copy_from_slice(tuple);
+        let item = upper as u32 | sys::LP_NORMAL << 15 | (tuple.len() as u32) << 17;
+        bytes[pointer..lower].copy_from_slice(&item.to_ne_bytes());
+        bytes[LOWER..LOWER + 2].copy_from_slice(&(lower as u16).to_ne_bytes());
+        bytes[UPPER..UPPER + 2].copy_from_slice(&(upper as u16).to_ne_bytes());
+    }
+}

@@ -1,0 +1,249 @@
+//! Open tables and indexes.
+
+use std::ffi::CStr;
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use super::error::{Code, Error};
+use super::value::Value;
+use super::{BlockNumber, Oid, sys};
+
+/// A table that the server holds open for us.
+pub struct Table(pub(super) sys::Relation);
+
+impl Table {
+    /// # Safety
+    /// The relation stays open while the result is in use.
+    pub(super) unsafe fn new(relation: sys::Relation) -> Self {
+        Self(relation)
+    }
+
+    pub(super) fn oid(&self) -> Oid {
+        // SAFETY: the relation is open.
+        unsafe { (*self.0).rd_id }
+    }
+
+    pub(super) fn owner(&self) -> Oid {
+        // SAFETY: the relation is open.
+        unsafe { (*(*self.0).rd_rel).relowner }
+    }
+}
+
+/// An index that the server holds open for us. It displays as its quoted name.
+pub struct Index(pub(super) sys::Relation);
+
+/// The storage parameters of a GiST index.
+pub struct GistOptions {
+    pub fillfactor: usize,
+    pub buffering: bool,
+}
+
+const DEFAULT_FILLFACTOR: usize = 90;
+
+impl Index {
+    /// # Safety
+    /// The relation is an index, and stays open while the result is in use.
+    pub(super) unsafe fn new(relation: sys::Relation) -> Self {
+        Self(relation)
+    }
+
+    #[inline]
+    fn form(&self) -> &sys::FormData_pg_index {
+        // SAFETY: an open index has its catalog row. A reload overwrites it in place.
+        unsafe { &*(*self.0).rd_index }
+    }
+
+    pub(super) fn oid(&self) -> Oid {
+        self.form().indexrelid
+    }
+
+    #[inline]
+    pub fn key_columns(&self) -> usize {
+        self.form().indnkeyatts as usize
+    }
+
+    /// Key columns and INCLUDE columns.
+    #[inline]
+    pub fn columns(&self) -> usize {
+        self.form().indnatts as usize
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.form().indisvalid
+    }
+
+    pub fn blocks(&self) -> BlockNumber {
+        // SAFETY: the index is open and has storage.
+        unsafe { sys::RelationGetNumberOfBlocksInFork(self.0, sys::ForkNumber::MAIN_FORKNUM) }
+    }
+
+    #[inline]
+    pub(super) fn descriptor(&self) -> sys::TupleDesc {
+        // SAFETY: the index is open.
+        unsafe { (*self.0).rd_att }
+    }
+
+    fn per_key(&self, column: usize, array: impl FnOnce(&sys::RelationData) -> *mut Oid) -> Oid {
+        assert!(column < self.key_columns());
+        // SAFETY: these arrays of an open index have an element for each key column.
+        unsafe { *array(&*self.0).add(column) }
+    }
+
+    /// The type that the column's opclass is declared for.
+    pub fn opclass_type(&self, column: usize) -> Oid {
+        self.per_key(column, |index| index.rd_opcintype)
+    }
+
+    pub fn collation(&self, column: usize) -> Oid {
+        self.per_key(column, |index| index.rd_indcollation)
+    }
+
+    /// The type of the column's values, domains resolved.
+    pub fn value_type(&self, column: usize) -> Oid {
+        assert!(column < self.key_columns());
+        // SAFETY: the index has this column.
+        unsafe { sys::brisk_key_type(self.0, column as i32) }
+    }
+
+    pub(super) fn support_function(&self, column: usize, number: u32) -> Option<Oid> {
+        assert!(column < self.key_columns());
+        // SAFETY: the index has this column, and callers pass a number that its method has.
+        Some(unsafe { sys::index_getprocid(self.0, column as i16 + 1, number as u16) })
+            .filter(|&function| function != sys::InvalidOid)
+    }
+
+    /// Whether the union function of a GiST column is the one exported as `symbol`.
+    pub fn unites_with(
+        &self,
+        column: usize,
+        symbol: unsafe extern "C-unwind" fn(sys::FunctionCallInfo) -> sys::Datum,
+    ) -> bool {
+        assert!(column < self.key_columns());
+        // SAFETY: the index has this column, and the lookup fails with an error if it must.
+        let function = unsafe {
+            (*sys::index_getprocinfo(self.0, column as i16 + 1, sys::GIST_UNION_PROC as u16))
+                .fn_addr
+        };
+        function.is_some_and(|function| std::ptr::fn_addr_eq(function, symbol))
+    }
+
+    /// Applies the operator with this strategy number that some column has for two `operand_type`s.
+    pub fn apply<'a>(
+        &self,
+        strategy: u16,
+        operand_type: Oid,
+        operands: [Value; 2],
+    ) -> Option<Value<'a>> {
+        (0..self.key_columns()).find_map(|column| {
+            let family = self.per_key(column, |index| index.rd_opfamily);
+            // SAFETY: the operator, if there is one, is declared for the operands' type.
+            unsafe {
+                let operator =
+                    sys::get_opfamily_member(family, operand_type, operand_type, strategy as i16);
+                (operator != sys::InvalidOid).then(|| {
+                    let (function, [a, b]) = (sys::get_opcode(operator), operands);
+                    Value::new(sys::OidFunctionCall2Coll(function, sys::InvalidOid, a.0, b.0))
+                })
+            }
+        })
+    }
+
+    pub fn gist_options(&self) -> GistOptions {
+        // SAFETY: both GiST methods parse their options into this struct.
+        match unsafe { (*self.0).rd_options.cast::<sys::GiSTOptions>().as_ref() } {
+            None => GistOptions { fillfactor: DEFAULT_FILLFACTOR, buffering: false },
+            Some(options) => GistOptions {
+                fillfactor: options.fillfactor as usize,
+                buffering: options.buffering_mode
+                    == sys::GistOptBufferingMode::GIST_OPTION_BUFFERING_ON,
+            },
+        }
+    }
+
+    pub fn method_name(&self) -> String {
+        // SAFETY: the method of an open index exists, so it has a name.
+        printable(unsafe { CStr::from_ptr(sys::get_am_name((*(*self.0).rd_rel).relam)) })
+    }
+
+    /// One `T` for each key column, which the relation cache keeps. An index keeps a single type.
+    #[inline]
+    pub fn cached<T: Copy>(&self, describe: impl Fn(usize) -> T) -> SmallVec<[T; 2]> {
+        const { assert!(align_of::<T>() <= sys::MAXIMUM_ALIGNOF as usize) };
+        let count = self.key_columns();
+        // SAFETY: core's GiST leaves `rd_amcache` to us. Any catalog access may free it, so it is
+        // copied at once, and set only when `describe` is done.
+        unsafe {
+            if !(*self.0).rd_amcache.is_null() {
+                return SmallVec::from_slice(std::slice::from_raw_parts(
+                    (*self.0).rd_amcache.cast(),
+                    count,
+                ));
+            }
+            let columns: SmallVec<[T; 2]> = (0..count).map(describe).collect();
+            let cache = sys::MemoryContextAlloc((*self.0).rd_indexcxt, size_of_val(&*columns));
+            cache.cast::<T>().copy_from(columns.as_ptr(), count);
+            (*self.0).rd_amcache = cache;
+            columns
+        }
+    }
+}
+
+impl fmt::Display for Index {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        // SAFETY: the index is open, and a name ends with a zero byte.
+        let name = unsafe { CStr::from_ptr((*(*self.0).rd_rel).relname.data.as_ptr()) };
+        write!(out, "\"{}\"", printable(name))
+    }
+}
+
+/// Messages pass through Rust strings, so a name that is not UTF-8 is shown with escapes.
+fn printable(name: &CStr) -> String {
+    name.to_str().map_or_else(|_| name.to_bytes().escape_ascii().to_string(), String::from)
+}
+
+/// Opens an index that the user names and owns, and its table, for reading.
+pub fn with_index<T>(oid: Oid, work: impl FnOnce(&Table, &Index) -> T) -> T {
+    const LOCK: sys::LOCKMODE = sys::AccessShareLock as sys::LOCKMODE;
+    // SAFETY: both relations are opened, which checks what they are, before they are used.
+    unsafe {
+        // The table first, as every other command locks them.
+        let table = sys::IndexGetRelation(oid, true);
+        let table = (table != sys::InvalidOid).then(|| Table(sys::table_open(table, LOCK)));
+        let index = Index(sys::index_open(oid, LOCK));
+        let table = table.filter(|table| table.oid() == index.form().indrelid);
+        let table = table.expect("the index was replaced while it was being opened");
+        sys::brisk_require_owner(index.0);
+        require_storage(&index);
+        let result = work(&table, &index);
+        sys::index_close(index.0, LOCK);
+        sys::table_close(table.0, LOCK);
+        result
+    }
+}
+
+fn require_storage(index: &Index) {
+    // SAFETY: the index is open.
+    let (kind, persistence, is_own) = unsafe {
+        let class = &*(*index.0).rd_rel;
+        (class.relkind as u8, class.relpersistence as u8, (*index.0).rd_islocaltemp)
+    };
+    let (problem, hint) = match persistence {
+        _ if kind == sys::RELKIND_PARTITIONED_INDEX => {
+            ("is partitioned", "Name the index of each partition; pg_partition_tree() lists them.")
+        }
+        sys::RELPERSISTENCE_TEMP if !is_own => {
+            ("is a temporary index of another connection", "Ask from that connection.")
+        }
+        sys::RELPERSISTENCE_UNLOGGED if super::session::is_standby() => {
+            ("is unlogged", "Ask on the primary.")
+        }
+        _ => return,
+    };
+    Error::new(
+        Code::ERRCODE_WRONG_OBJECT_TYPE,
+        format!("cannot read index {index}, which {problem}"),
+    )
+    .hint(hint)
+    .raise()
+}

@@ -1,0 +1,59 @@
+//! The backend's own state: interrupts, settings, progress, the current user.
+
+use super::relation::Table;
+use super::sys;
+
+#[inline]
+pub fn check_for_interrupts() {
+    pgrx::check_for_interrupts!();
+}
+
+pub fn is_standby() -> bool {
+    // SAFETY: this only reads shared state.
+    unsafe { sys::RecoveryInProgress() }
+}
+
+pub fn maintenance_work_mem() -> usize {
+    // SAFETY: settings are only written by this thread.
+    unsafe { sys::maintenance_work_mem as usize * 1024 }
+}
+
+/// Makes a misspelt setting under `prefix` an error.
+pub fn reserve_settings(prefix: &std::ffi::CStr) {
+    // SAFETY: the server copies the string.
+    unsafe { sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
+}
+
+/// A column of `pg_stat_progress_create_index`.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Progress {
+    Subphase = sys::PROGRESS_CREATEIDX_SUBPHASE,
+    TuplesTotal = sys::PROGRESS_CREATEIDX_TUPLES_TOTAL,
+    TuplesDone = sys::PROGRESS_CREATEIDX_TUPLES_DONE,
+}
+
+impl Progress {
+    pub fn set(self, value: u64) {
+        // SAFETY: the slot number is one of the server's own.
+        unsafe { sys::pgstat_progress_update_param(self as i32, value as i64) }
+    }
+}
+
+/// Runs `work` as maintenance commands run a table's index expressions: with its owner's
+/// privileges and not the caller's, and with no lasting effect on the session.
+pub fn as_owner_of<T>(table: &Table, work: impl FnOnce() -> T) -> T {
+    let (mut user, mut context) = (sys::InvalidOid, 0);
+    // SAFETY: the calls are paired, and an abort restores both the user and the settings.
+    unsafe {
+        sys::GetUserIdAndSecContext(&mut user, &mut context);
+        let restricted = context | sys::SECURITY_RESTRICTED_OPERATION as i32;
+        sys::SetUserIdAndSecContext(table.owner(), restricted);
+        let level = sys::NewGUCNestLevel();
+        sys::brisk_restrict_search_path();
+        let result = work();
+        sys::AtEOXact_GUC(false, level);
+        sys::SetUserIdAndSecContext(user, context);
+        result
+    }
+}

@@ -1,0 +1,274 @@
+#include "shim.h"
+
+#include "access/relscan.h"
+#include "access/transam.h"
+#include "catalog/index.h"
+#include "catalog/pg_enum.h"
+#include "catalog/pg_statistic.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "pgstat.h"
+#include "utils/acl.h"
+#include "utils/datum.h"
+#include "utils/fmgrprotos.h"
+#include "utils/guc.h"
+#include "utils/inet.h"
+#include "utils/lsyscache.h"
+#include "utils/pg_locale.h"
+#include "utils/syscache.h"
+
+/* One call, because each crossing from Rust costs a sigsetjmp. */
+BriskLockedPage
+brisk_lock_gist_page(Relation index, BlockNumber block, int mode, Snapshot snapshot)
+{
+	Buffer		buffer;
+
+	CHECK_FOR_INTERRUPTS();
+	buffer = ReadBuffer(index, block);
+	LockBuffer(buffer, mode);
+	if (snapshot != NULL)
+		PredicateLockPage(index, block, snapshot);
+	gistcheckpage(index, buffer);
+	return (BriskLockedPage) {BufferGetPage(buffer), BufferGetLSNAtomic(buffer), buffer};
+}
+
+XLogRecPtr
+brisk_relock_exclusive(Buffer buffer)
+{
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	return PageGetLSN(BufferGetPage(buffer));
+}
+
+void
+brisk_file_read(BufFile *file, uint8 *bytes, size_t length)
+{
+#if PG_VERSION_NUM >= 160000
+	BufFileReadExact(file, bytes, length);
+#else
+	if (BufFileRead(file, bytes, length) != length)
+		elog(ERROR, "temporary file ends too early");
+#endif
+}
+
+/* The type that a key column is made from, which the index's own descriptor does not keep. */
+Oid
+brisk_key_type(Relation index, int column)
+{
+	int16	   *keys = index->rd_index->indkey.values;
+	int			expression = 0;
+
+	if (keys[column] != 0)
+		return getBaseType(get_atttype(index->rd_index->indrelid, keys[column]));
+	for (int i = 0; i < column; i++)
+		expression += keys[i] == 0;
+	return getBaseType(exprType(list_nth(RelationGetIndexExpressions(index), expression)));
+}
+
+Datum
+brisk_attribute(IndexTuple tuple, int column, TupleDesc desc, bool *isnull)
+{
+	return index_getattr(tuple, column + 1, desc, isnull);
+}
+
+uint32
+brisk_attribute_hash(IndexTuple tuple, int column, TupleDesc desc)
+{
+	Form_pg_attribute attribute = TupleDescAttr(desc, column);
+	bool		isnull;
+	Datum		value = index_getattr(tuple, column + 1, desc, &isnull);
+
+	return isnull ? 0 : datum_image_hash(value, attribute->attbyval, attribute->attlen);
+}
+
+Oid
+brisk_attribute_type(TupleDesc desc, int column)
+{
+	return TupleDescAttr(desc, column)->atttypid;
+}
+
+void
+brisk_require_owner(Relation index)
+{
+#if PG_VERSION_NUM >= 160000
+	if (!object_ownercheck(RelationRelationId, RelationGetRelid(index), GetUserId()))
+#else
+	if (!pg_class_ownercheck(RelationGetRelid(index), GetUserId()))
+#endif
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_INDEX, RelationGetRelationName(index));
+}
+
+/* Before 17, index expressions may depend on the caller's search path. */
+void
+brisk_restrict_search_path(void)
+{
+#if PG_VERSION_NUM >= 170000
+	RestrictSearchPath();
+#endif
+}
+
+double
+brisk_build_scan(Relation heap, Relation index, IndexInfo *info, bool progress,
+				 IndexBuildCallback callback, void *state, TableScanDesc scan)
+{
+	return table_index_build_scan(heap, index, info, true, progress, callback, state, scan);
+}
+
+TableScanDesc
+brisk_begin_table_scan(Relation heap, Snapshot snapshot)
+{
+	return table_beginscan_strat(heap, snapshot, 0, NULL, true, true);
+}
+
+void
+brisk_reserve_shared(ParallelContext *context, Size bytes)
+{
+	shm_toc_estimate_chunk(&context->estimator, bytes);
+	shm_toc_estimate_keys(&context->estimator, 1);
+}
+
+void
+brisk_process_worker_messages(void)
+{
+#if PG_VERSION_NUM >= 180000
+	ProcessParallelMessages();
+#else
+	HandleParallelMessages();
+#endif
+}
+
+/* An index built over broken HOT chains lacks row versions that older snapshots see. */
+bool
+brisk_snapshot_may_use(Relation index, Snapshot snapshot)
+{
+	return !index->rd_index->indcheckxmin ||
+		TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data), snapshot->xmin);
+}
+
+void
+brisk_count_index_scan(IndexScanDesc scan)
+{
+	pgstat_count_index_scan(scan->indexRelation);
+#if PG_VERSION_NUM >= 180000
+	if (scan->instrument != NULL)
+		scan->instrument->nsearches++;
+#endif
+}
+
+void
+brisk_share_scan_state(IndexScanDesc from, IndexScanDesc to)
+{
+	to->heapRelation = from->heapRelation;
+	to->xs_snapshot = from->xs_snapshot;
+	to->ignore_killed_tuples = from->ignore_killed_tuples;
+#if PG_VERSION_NUM >= 180000
+	to->instrument = from->instrument;
+#endif
+}
+
+/* An MVCC snapshot sees at most one member of a HOT chain. */
+bool
+brisk_fetch_row(IndexScanDesc scan, ItemPointerData tid, TupleTableSlot *slot, bool *all_dead)
+{
+	bool		more = false;
+
+	return table_index_fetch_tuple(scan->xs_heapfetch, &tid, scan->xs_snapshot, slot, &more, all_dead);
+}
+
+void
+brisk_form_index_values(IndexInfo *info, TupleTableSlot *slot, EState *estate,
+						Datum *values, bool *isnull)
+{
+	ResetPerTupleExprContext(estate);
+	GetPerTupleExprContext(estate)->ecxt_scantuple = slot;
+	FormIndexDatum(info, slot, estate, values, isnull);
+}
+
+bool
+brisk_collation_is_bytewise(Oid collation)
+{
+#if PG_VERSION_NUM >= 180000
+	return pg_newlocale_from_collation(collation)->collate_is_c;
+#else
+	return lc_collate_is_c(collation);
+#endif
+}
+
+int
+brisk_compare_enums(Oid a, Oid b)
+{
+	/* enum_cmp caches one type here, and the next call may be for another. */
+	FmgrInfo	cache = {.fn_mcxt = CurrentMemoryContext};
+
+	return DatumGetInt32(CallerFInfoFunctionCall2(enum_cmp, &cache, InvalidOid,
+												  ObjectIdGetDatum(a), ObjectIdGetDatum(b)));
+}
+
+float4
+brisk_enum_rank(Oid value)
+{
+	HeapTuple	row = SearchSysCache1(ENUMOID, ObjectIdGetDatum(value));
+	float4		rank;
+
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for enum value %u", value);
+	rank = ((Form_pg_enum) GETSTRUCT(row))->enumsortorder;
+	ReleaseSysCache(row);
+	return rank;
+}
+
+RangeType *
+brisk_make_range(TypeCacheEntry *type, RangeBound *lower, RangeBound *upper, bool empty)
+{
+#if PG_VERSION_NUM >= 160000
+	return range_serialize(type, lower, upper, empty, NULL);
+#else
+	return range_serialize(type, lower, upper, empty);
+#endif
+}
+
+Datum
+brisk_make_inet(const uint8 *address, size_t length, uint8 bits)
+{
+	inet	   *value = palloc0(sizeof(inet));
+
+	ip_family(value) = length == 4 ? PGSQL_AF_INET : PGSQL_AF_INET6;
+	ip_bits(value) = bits;
+	memcpy(ip_addr(value), address, ip_addrsize(value));
+	SET_INET_VARSIZE(value);
+	return InetPGetDatum(value);
+}
+
+const uint8 *
+brisk_read_inet(Datum datum, size_t *length, uint8 *bits)
+{
+	inet	   *value = DatumGetInetPP(datum);
+
+	*length = ip_addrsize(value);
+	*bits = ip_bits(value);
+	return ip_addr(value);
+}
+
+void
+brisk_column_statistics(PlannerInfo *root, IndexOptInfo *index, int column,
+						double *distinct, double *correlation)
+{
+	TargetEntry *key = list_nth(index->indextlist, column);
+	VariableStatData statistics;
+	AttStatsSlot slot;
+	bool		is_guess;
+
+	examine_variable(root, (Node *) key->expr, index->rel->relid, &statistics);
+	*distinct = get_variable_numdistinct(&statistics, &is_guess);
+	*correlation = 0;
+	if (HeapTupleIsValid(statistics.statsTuple) &&
+		get_attstatsslot(&slot, statistics.statsTuple, STATISTIC_KIND_CORRELATION, InvalidOid,
+						 ATTSTATSSLOT_NUMBERS))
+	{
+		if (slot.stacoll == index->indexcollations[column])
+			*correlation = slot.numbers[0];
+		free_attstatsslot(&slot);
+	}
+	ReleaseVariableStats(statistics);
+}

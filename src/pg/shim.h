@@ -1,0 +1,61 @@
+/* What Rust cannot call directly: macros, inline functions, and calls that differ by version. */
+#include "postgres.h"
+
+#include "access/gist_private.h"
+#include "access/gistscan.h"
+#include "access/parallel.h"
+#include "access/tableam.h"
+#include "nodes/execnodes.h"
+#include "storage/buffile.h"
+#include "storage/predicate.h"
+#include "utils/index_selfuncs.h"
+#include "utils/multirangetypes.h"
+#include "utils/rangetypes.h"
+#include "utils/selfuncs.h"
+
+typedef struct BriskLockedPage
+{
+	Page		page;
+	XLogRecPtr	lsn;
+	Buffer		buffer;
+} BriskLockedPage;
+
+/* With a snapshot, also takes the predicate lock that a search needs. */
+BriskLockedPage brisk_lock_gist_page(Relation index, BlockNumber block, int mode, Snapshot snapshot);
+XLogRecPtr	brisk_relock_exclusive(Buffer buffer);
+
+void	   *brisk_bulk_start(Relation index);
+void		brisk_bulk_write(void *writer, BlockNumber block, const uint8 *page);
+void		brisk_bulk_finish(void *writer);
+
+void		brisk_file_read(BufFile *file, uint8 *bytes, size_t length);
+
+Oid			brisk_key_type(Relation index, int column);
+Datum		brisk_attribute(IndexTuple tuple, int column, TupleDesc desc, bool *isnull);
+uint32		brisk_attribute_hash(IndexTuple tuple, int column, TupleDesc desc);
+Oid			brisk_attribute_type(TupleDesc desc, int column);
+void		brisk_require_owner(Relation index);
+void		brisk_restrict_search_path(void);
+
+double		brisk_build_scan(Relation heap, Relation index, IndexInfo *info, bool progress,
+							 IndexBuildCallback callback, void *state, TableScanDesc scan);
+TableScanDesc brisk_begin_table_scan(Relation heap, Snapshot snapshot);
+void		brisk_reserve_shared(ParallelContext *context, Size bytes);
+void		brisk_process_worker_messages(void);
+bool		brisk_snapshot_may_use(Relation index, Snapshot snapshot);
+
+void		brisk_count_index_scan(IndexScanDesc scan);
+void		brisk_share_scan_state(IndexScanDesc from, IndexScanDesc to);
+bool		brisk_fetch_row(IndexScanDesc scan, ItemPointerData tid, TupleTableSlot *slot, bool *all_dead);
+void		brisk_form_index_values(IndexInfo *info, TupleTableSlot *slot, EState *estate,
+									Datum *values, bool *isnull);
+
+bool		brisk_collation_is_bytewise(Oid collation);
+int			brisk_compare_enums(Oid a, Oid b);
+float4		brisk_enum_rank(Oid value);
+RangeType  *brisk_make_range(TypeCacheEntry *type, RangeBound *lower, RangeBound *upper, bool empty);
+Datum		brisk_make_inet(const uint8 *address, size_t length, uint8 bits);
+const uint8 *brisk_read_inet(Datum value, size_t *length, uint8 *bits);
+
+void		brisk_column_statistics(PlannerInfo *root, IndexOptInfo *index, int column,
+									double *distinct, double *correlation);
