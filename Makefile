@@ -4,7 +4,9 @@
 #   TEST=name      for test: only tests whose names contain this
 #   PART=names     for bench: only these parts
 #   ROWS=n         for bench and demo: table size
-export PG PG_CONFIG TEST PART ROWS
+#   ROUNDS=n       for bench and demo: how often each build is timed
+#   CHART=file     for bench: where to write a chart, as SVG
+export PG PG_CONFIG TEST PART ROWS ROUNDS CHART
 
 .PHONY: demo test test-all bench psql install lint
 

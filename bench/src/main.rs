@@ -1,1 +1,83 @@
-fn main() {}
+//! `make bench`, `make demo` and `make psql`. `docs/benchmarks.md` gives the method.
+
+mod build;
+mod insert;
+mod pgbench;
+mod probe;
+mod report;
+mod server;
+mod workload;
+
+use std::env;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::report::Report;
+use crate::server::Server;
+
+type Part = fn(&mut Server, &mut Report) -> Result<()>;
+
+const PARTS: [(&str, Part); 7] = [
+    ("build", |server, report| build::compare(server, report, &workload::ALL)),
+    ("probe", |server, report| probe::compare(server, report, &workload::ALL)),
+    ("spill", build::spill),
+    ("pgbench", pgbench::compare),
+    ("exclude", |server, report| insert::exclude(server, report, 0)),
+    ("exclude-large", |server, report| insert::exclude(server, report, server.rows)),
+    ("filled", insert::filled),
+];
+
+/// A make variable.
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn count(name: &str, default: usize) -> Result<usize> {
+    let count = variable(name).map_or(Ok(default), |text| text.parse());
+    count
+        .ok()
+        .filter(|&count| count > 0)
+        .with_context(|| format!("{name} must be a positive whole number"))
+}
+
+fn chosen_parts() -> Result<Vec<(&'static str, Part)>> {
+    let Some(names) = variable("PART") else { return Ok(PARTS.into()) };
+    let known = PARTS.map(|(name, _)| name).join(", ");
+    let find = |name| {
+        let part = PARTS.into_iter().find(|part| part.0 == name);
+        part.with_context(|| format!("no part is called {name}; the parts are {known}"))
+    };
+    names.split([',', ' ']).filter(|name| !name.is_empty()).map(find).collect()
+}
+
+fn main() -> Result<()> {
+    let mut report = Report::default();
+    match env::args().nth(1).as_deref() {
+        Some("bench") => {
+            let parts = chosen_parts()?;
+            let mut server = Server::start(count("ROWS", 2_000_000)?, count("ROUNDS", 3)?)?;
+            for (name, part) in parts {
+                eprintln!("==> {name}");
+                part(&mut server, &mut report)?;
+            }
+            report.print(&server);
+            if let Some(file) = variable("CHART") {
+                std::fs::write(file, report.chart(&server))?;
+            }
+        }
+        Some("demo") => {
+            let mut server = Server::start(count("ROWS", 2_000_000)?, count("ROUNDS", 1)?)?;
+            build::compare(&mut server, &mut report, &[workload::TOKENS])?;
+            probe::compare(&mut server, &mut report, &[workload::TOKENS])?;
+            report.print_against_stock(&server);
+        }
+        Some("psql") => {
+            let server = Server::start(0, 0)?;
+            // Ctrl-C is for psql.
+            ctrlc::set_handler(|| {})?;
+            ensure!(server.cluster.program("psql").status()?.success(), "psql failed");
+        }
+        _ => bail!("usage: brisk-bench bench|demo|psql"),
+    }
+    Ok(())
+}

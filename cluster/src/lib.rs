@@ -1,1 +1,122 @@
+//! Throw-away PostgreSQL servers, reachable only through a socket in their own directory.
+//!
+//! The server is the one that `PGRX_PG_CONFIG_PATH` names. Its data goes under `BRISK_SCRATCH`, and
+//! it runs as that directory's owner, since it will not run as root. The make targets set both.
 
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use postgres::{Client, Config, NoTls};
+use tempfile::TempDir;
+
+pub struct Cluster {
+    home: TempDir,
+    programs: PathBuf,
+    owner: (u32, u32),
+}
+
+impl Cluster {
+    /// Creates and starts a server with these lines in its configuration.
+    pub fn new(settings: &[&str]) -> Result<Self> {
+        let cluster = Self::reserve()?;
+        let options =
+            ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
+        run(cluster.program("initdb").args(options))?;
+        cluster.configure(settings)?;
+        cluster.start()?;
+        Ok(cluster)
+    }
+
+    /// Creates and starts a streaming standby of this server.
+    pub fn standby(&self, settings: &[&str]) -> Result<Self> {
+        let standby = Self::reserve()?;
+        let options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--pgdata"];
+        run(self.program("pg_basebackup").args(options).arg(standby.data()))?;
+        standby.configure(settings)?;
+        standby.start()?;
+        Ok(standby)
+    }
+
+    fn reserve() -> Result<Self> {
+        let variable =
+            |name| env::var_os(name).with_context(|| format!("{name} is not set; use make"));
+        let programs = run(Command::new(variable("PGRX_PG_CONFIG_PATH")?).arg("--bindir"))?;
+        let scratch = variable("BRISK_SCRATCH")?;
+        let (home, metadata) = (TempDir::new_in(&scratch)?, fs::metadata(&scratch)?);
+        chown(&home, Some(metadata.uid()), Some(metadata.gid()))?;
+        Ok(Self { home, programs: programs.trim().into(), owner: (metadata.uid(), metadata.gid()) })
+    }
+
+    fn configure(&self, settings: &[&str]) -> Result<()> {
+        let (file, home) = (self.data().join("postgresql.conf"), self.home().display());
+        let own = format!("listen_addresses = ''\nunix_socket_directories = '{home}'\n");
+        Ok(fs::write(&file, fs::read_to_string(&file)? + &own + &settings.join("\n") + "\n")?)
+    }
+
+    fn home(&self) -> &Path {
+        self.home.path()
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.home().join("data")
+    }
+
+    /// One of the server's programs, set up to talk to it and to no other.
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(self.programs.join(name));
+        command.uid(self.owner.0).gid(self.owner.1).current_dir(self.home());
+        command
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PG")));
+        command.env("PGDATA", self.data()).env("PGHOST", self.home()).env("PGUSER", "postgres");
+        command.env("HOME", self.home());
+        command
+    }
+
+    pub fn start(&self) -> Result<()> {
+        let started = run(self.program("pg_ctl").args(["start", "--log=server.log"]));
+        started.map(drop).with_context(|| self.log())
+    }
+
+    /// Stops without a checkpoint, as a crash would.
+    pub fn stop_immediately(&self) -> Result<()> {
+        run(self.program("pg_ctl").args(["stop", "--mode=immediate"])).map(drop)
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.home().join("server.log")).unwrap_or_default())
+            .into()
+    }
+
+    pub fn config(&self, database: &str) -> Config {
+        Config::new().host_path(self.home()).user("postgres").dbname(database).clone()
+    }
+
+    pub fn connect(&self, database: &str) -> Result<Client> {
+        Ok(self.config(database).connect(NoTls)?)
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // It may not be running.
+        let _ = self.stop_immediately();
+    }
+}
+
+/// Runs a program to its end, and returns its output.
+pub fn run(command: &mut Command) -> Result<String> {
+    let output =
+        command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(
+        output.status.success(),
+        "{:?} failed: {}",
+        command.get_program(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,110 @@
+//! The server under test.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use brisk_cluster::Cluster;
+use postgres::Client;
+
+use crate::workload::{Method, Workload};
+
+const SETTINGS: [&str; 8] = [
+    "shared_buffers = 2GB",
+    "maintenance_work_mem = 1GB",
+    "max_wal_size = 8GB",
+    "checkpoint_timeout = 1h",
+    "max_parallel_maintenance_workers = 1",
+    "max_parallel_workers_per_gather = 0",
+    "autovacuum = off",
+    "jit = off",
+];
+
+pub struct Server {
+    pub client: Client,
+    pub cluster: Cluster,
+    pub version: String,
+    pub major: i32,
+    pub rows: usize,
+    pub rounds: usize,
+}
+
+impl Server {
+    pub fn start(rows: usize, rounds: usize) -> Result<Self> {
+        eprintln!("==> starting a throw-away server");
+        let cluster = Cluster::new(&SETTINGS)?;
+        let mut client = cluster.connect("postgres")?;
+        client.batch_execute("CREATE EXTENSION btree_gist; CREATE EXTENSION pg_brisk")?;
+        client.batch_execute(include_str!("../workloads.sql"))?;
+        let number: i32 =
+            client.query_one("SELECT current_setting('server_version_num')::int", &[])?.get(0);
+        let (major, minor) = (number / 10_000, number % 10_000);
+        Ok(Self { client, cluster, version: format!("{major}.{minor}"), major, rows, rounds })
+    }
+
+    pub fn run(&mut self, sql: &str) -> Result<()> {
+        self.client.batch_execute(sql).with_context(|| sql.to_owned())
+    }
+
+    pub fn seconds(&mut self, sql: &str) -> Result<f64> {
+        let start = Instant::now();
+        self.run(sql)?;
+        Ok(start.elapsed().as_secs_f64())
+    }
+
+    /// Times a statement that writes, starting each one from the same state of WAL and disk.
+    pub fn seconds_from_checkpoint(&mut self, sql: &str) -> Result<f64> {
+        self.run("CHECKPOINT")?;
+        self.seconds(sql)
+    }
+
+    pub fn number(&mut self, expression: &str) -> Result<f64> {
+        Ok(self.client.query_one(&format!("SELECT ({expression})::float8"), &[])?.get(0))
+    }
+
+    pub fn exists(&mut self, relation: &str) -> Result<bool> {
+        Ok(self.client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&relation])?.get(0))
+    }
+
+    /// Makes `table` from the first `rows` rows of a workload, unless it is there.
+    pub fn load(&mut self, workload: &Workload, table: &str, rows: usize) -> Result<()> {
+        if !self.exists(table)? {
+            eprintln!("    loading {rows} rows of {}", workload.table);
+            self.run(&format!(
+                "CREATE TABLE {table} AS SELECT * FROM workload.{}(1, {rows})",
+                workload.table
+            ))?;
+            self.run(&format!("VACUUM (FREEZE, ANALYZE) {table}"))?;
+        }
+        Ok(())
+    }
+
+    /// Builds a workload's index afresh, and returns the seconds that took.
+    pub fn build(&mut self, workload: &Workload, method: Method) -> Result<f64> {
+        let (Workload { table, columns, .. }, index) = (workload, workload.index(method));
+        self.load(workload, table, self.rows)?;
+        self.run(&format!("DROP INDEX IF EXISTS {index}"))?;
+        eprintln!("    building {table} ({columns}) with {method}");
+        self.seconds_from_checkpoint(&format!(
+            "CREATE INDEX {index} ON {table} USING {method} ({columns})"
+        ))
+    }
+
+    /// Measures each of `subjects` in turn, `rounds` times over, and returns their medians.
+    pub fn interleave<T: Copy, const N: usize>(
+        &mut self,
+        rounds: usize,
+        subjects: [T; N],
+        mut measure: impl FnMut(&mut Self, T) -> Result<f64>,
+    ) -> Result<[f64; N]> {
+        let mut results = [const { Vec::new() }; N];
+        for _ in 0..rounds {
+            for (subject, results) in subjects.into_iter().zip(&mut results) {
+                results.push(measure(self, subject)?);
+            }
+        }
+        Ok(results.map(|mut results| {
+            results.sort_by(f64::total_cmp);
+            results[(rounds - 1) / 2].midpoint(results[rounds / 2])
+        }))
+    }
+}
