@@ -1,2 +1,21 @@
+//! Every test that needs a server.
+//!
+//! A `#[pg_test]` runs inside pgrx's server. The others are clients, each with a server of its own,
+//! so that they can crash it, and so that no other test's transaction holds back their VACUUM.
+
+mod catalog;
 #[cfg(test)]
-pub mod pg_test {}
+mod gist;
+#[cfg(test)]
+mod harness;
+#[cfg(test)]
+mod oracle;
+
+#[cfg(test)]
+pub mod pg_test {
+    pub fn setup(_options: Vec<&str>) {}
+
+    pub fn postgresql_conf_options() -> Vec<&'static str> {
+        vec!["fsync = off"]
+    }
+}

@@ -38,6 +38,15 @@ fn with_our_index<T>(oid: Oid, work: impl FnOnce(&Table, &Index) -> T) -> T {
                 )
                 .raise();
         }
+        if !index.is_valid() {
+            Error::new(
+                Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                format!("index {index} is not valid"),
+            )
+            .detail("It is still being built, or its build failed.")
+            .hint("Wait for the build, or use REINDEX.")
+            .raise();
+        }
         work(table, index)
     })
 }

@@ -54,7 +54,8 @@ pub fn inspect(index: &Index) -> Report {
     }
 }
 
-/// How many downlinks overlap a sibling in every column.
+/// How many downlinks overlap a sibling in every column. One that only ends where the other starts
+/// does not count: that is how sorted pages meet.
 fn count_overlapping(page: Page, columns: &[Column]) -> usize {
     let keys: Vec<Vec<_>> =
         page.tuples().map(|tuple| (0..columns.len()).map(|at| tuple.key(at)).collect()).collect();
@@ -63,7 +64,10 @@ fn count_overlapping(page: Page, columns: &[Column]) -> usize {
             match [a, b]
                 .map(|tuple| keys[tuple][at].as_ref().and_then(|key| domain.key(key).extent().span))
             {
-                [Some(a), Some(b)] => domain.overlap(a, b),
+                [Some(a), Some(b)] => {
+                    domain.order_spans(a, b).is_eq()
+                        || domain.order(a.lo, b.hi).is_lt() && domain.order(b.lo, a.hi).is_lt()
+                }
                 [a, b] => a.is_none() && b.is_none(),
             }
         })

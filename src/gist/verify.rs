@@ -41,7 +41,15 @@ fn sort_key(tid: Tid, is_row: bool) -> [u8; 8] {
 
 pub fn verify(table: &Table, index: &Index) {
     let snapshot = Snapshot::take();
-    require_complete(index, &snapshot);
+    if !snapshot.may_use(index) {
+        Error::new(
+            Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            format!("cannot verify index {index}"),
+        )
+        .detail("It lacks old row versions that this transaction may see.")
+        .hint("Try again in a new transaction.")
+        .raise();
+    }
     let host = SortHost(|_: &[u8], _: &[u8]| Ordering::Equal);
     let mut sorter = Sorter::new(maintenance_work_mem(), &host);
 
@@ -121,24 +129,4 @@ fn check_row(index: &Index, tid: Tid, row: Sighting, entries: &[Sighting]) {
             format!("A downlink does not cover the entry for row {tid} on block {leaf}."),
         ),
     }
-}
-
-fn require_complete(index: &Index, snapshot: &Snapshot) {
-    let (detail, hint) = if !index.is_valid() {
-        ("It is still being built, or its build failed.", "Wait for the build, or use REINDEX.")
-    } else if !snapshot.may_use(index) {
-        (
-            "It lacks old row versions that this transaction may see.",
-            "Try again in a new transaction.",
-        )
-    } else {
-        return;
-    };
-    Error::new(
-        Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-        format!("cannot verify index {index}"),
-    )
-    .detail(detail)
-    .hint(hint)
-    .raise()
 }

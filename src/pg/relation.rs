@@ -208,11 +208,12 @@ pub fn with_index<T>(oid: Oid, work: impl FnOnce(&Table, &Index) -> T) -> T {
     // SAFETY: both relations are opened, which checks what they are, before they are used.
     unsafe {
         // The table first, as every other command locks them.
-        let table = sys::IndexGetRelation(oid, true);
-        let table = (table != sys::InvalidOid).then(|| Table(sys::table_open(table, LOCK)));
+        let table = match sys::IndexGetRelation(oid, true) {
+            sys::InvalidOid => refuse_non_index(oid),
+            table => Table(sys::table_open(table, LOCK)),
+        };
         let index = Index(sys::index_open(oid, LOCK));
-        let table = table.filter(|table| table.oid() == index.form().indrelid);
-        let table = table.expect("the index was replaced while it was being opened");
+        assert!(table.oid() == index.form().indrelid, "the index was replaced as it was opened");
         sys::brisk_require_owner(index.0);
         require_storage(&index);
         let result = work(&table, &index);
@@ -220,6 +221,22 @@ pub fn with_index<T>(oid: Oid, work: impl FnOnce(&Table, &Index) -> T) -> T {
         sys::table_close(table.0, LOCK);
         result
     }
+}
+
+fn refuse_non_index(oid: Oid) -> ! {
+    // SAFETY: the lookup returns null, or a string.
+    let name =
+        unsafe { sys::get_rel_name(oid).as_ref().map(|name| printable(CStr::from_ptr(name))) };
+    match name {
+        Some(name) => {
+            Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not an index"))
+        }
+        None => {
+            Error::new(Code::ERRCODE_UNDEFINED_OBJECT, format!("no index has OID {}", oid.to_u32()))
+        }
+    }
+    .hint("The view pg_indexes lists the indexes of each table.")
+    .raise()
 }
 
 fn require_storage(index: &Index) {
