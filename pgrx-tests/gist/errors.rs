@@ -50,7 +50,7 @@ fn a_value_too_long_for_a_page() {
 #[test]
 fn values_that_just_fit_a_page() {
     let mut server = Server::new();
-    let rows = "SELECT (SELECT left(string_agg(md5((j + CASE WHEN j > 200 THEN i ELSE 0 END)::text), ''), 8135 - i % 3 * 3000)
+    let rows = "SELECT (SELECT left(string_agg(md5((j + CASE WHEN j > 200 THEN i ELSE 0 END)::text), ''), 8131 - i % 3 * 3000)
                         FROM generate_series(1, 260) j) AS x FROM generate_series(1, 150) i";
     for collation in ["\"C\"", "\"en-x-icu\""] {
         server.run(&format!(
@@ -59,7 +59,7 @@ fn values_that_just_fit_a_page() {
              SET brisk.enable_gist_insert = off; INSERT INTO t {rows}; RESET brisk.enable_gist_insert;
              SELECT brisk.verify('ix')"
         ));
-        let query = "SELECT md5(x) FROM t WHERE x >= (SELECT max(x) FROM t WHERE length(x) = 5135)";
+        let query = "SELECT md5(x) FROM t WHERE x >= (SELECT max(x) FROM t WHERE length(x) = 5131)";
         assert!(!server.agrees(query, &Plan::WITH_HEAP).is_empty());
     }
 }

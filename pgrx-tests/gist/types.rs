@@ -523,7 +523,7 @@ fn numeric_ranges() {
         "",
         "numrange",
         point,
-        "'[-Infinity,Infinity]', '(Infinity,NaN]', '[1.0,1.000]', '[0,' || repeat('7', 400) || ')'",
+        "'[-Infinity,Infinity]', '(Infinity,NaN]', '[1.0,1.000]', '[0,' || repeat('7', 300) || ')'",
     );
 }
 

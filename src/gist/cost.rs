@@ -15,6 +15,9 @@ use crate::settings;
 const PAGE_OPERATORS: f64 = 60.0;
 /// The planner's discount on the first column's correlation when there are more columns.
 const MULTI_COLUMN_CORRELATION: f64 = 0.75;
+/// Core prices its GiST below a B-tree, though it is several times slower. So where the table has
+/// one on the same columns, we bid under it.
+const TWIN_DISCOUNT: f64 = 0.95;
 
 pub fn estimate(path: &Path) -> Costs {
     let Some(columns) =
@@ -38,6 +41,11 @@ pub fn estimate(path: &Path) -> Costs {
     if columns[0].domain.family == Family::Scalar {
         let discount = if columns.len() > 1 { MULTI_COLUMN_CORRELATION } else { 1.0 };
         costs.correlation = path.statistics(0).correlation * discount;
+    }
+    if path.has_stock_twin() {
+        let stock = path.core_gist();
+        costs.startup = costs.startup.min(stock.startup * TWIN_DISCOUNT);
+        costs.total = costs.total.min(stock.total * TWIN_DISCOUNT);
     }
     costs
 }

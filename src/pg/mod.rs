@@ -14,6 +14,7 @@ pub mod fmgr;
 pub mod gist_support;
 pub mod heap;
 pub mod index_only;
+mod list;
 pub mod memory;
 pub mod order;
 pub mod page;

@@ -1,5 +1,6 @@
 //! What the planner knows about an index path that it wants costed.
 
+use super::list::pointers;
 use super::relation::Index;
 use super::sys;
 
@@ -59,16 +60,26 @@ impl Path {
         }
     }
 
+    /// Whether the table has a stock GiST index on the same columns.
+    pub fn has_stock_twin(&self) -> bool {
+        let own = self.info();
+        // SAFETY: the table has a list of its indexes, each with a list of expressions.
+        unsafe {
+            pointers::<sys::IndexOptInfo>((*own.rel).indexlist).any(|other| {
+                (*other).relam == sys::GIST_AM_OID
+                    && sys::equal((*other).indextlist.cast(), own.indextlist.cast())
+            })
+        }
+    }
+
     /// The share of rows that pass the column's conditions, if it has any that prune subtrees.
     /// `IS NULL` does not: a downlink does not say whether there are NULLs below it.
     pub fn selectivity(&self, column: usize) -> Option<f64> {
         // SAFETY: the path has a list of index clauses, each with a list of restrictions.
         unsafe {
             let mut conditions = std::ptr::null_mut();
-            for number in 0..(*self.path).indexclauses.as_ref().map_or(0, |list| list.length) {
-                let clause = &*(*(*(*self.path).indexclauses).elements.add(number as usize))
-                    .ptr_value
-                    .cast::<sys::IndexClause>();
+            for clause in pointers::<sys::IndexClause>((*self.path).indexclauses) {
+                let clause = &*clause;
                 let test = (*clause.rinfo).clause;
                 let wants_nulls = (*test).type_ == sys::NodeTag::T_NullTest
                     && (*test.cast::<sys::NullTest>()).nulltesttype == sys::NullTestType::IS_NULL;
