@@ -6,11 +6,9 @@ const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 
 /// Appends the low `width` bytes of a word, most significant first.
-#[inline]
+#[inline(always)]
 pub fn unsigned(out: &mut Bytes, value: u64, width: usize) {
-    // A copy of fixed length is a single store.
-    out.extend_from_slice(&(value << (64 - 8 * width)).to_be_bytes());
-    out.truncate(out.len() - (8 - width));
+    out.extend_from_word((value << (64 - 8 * width)).to_be_bytes(), width);
 }
 
 /// Reads up to sixteen bytes.
@@ -23,7 +21,7 @@ pub fn read_unsigned(bytes: &[u8]) -> u128 {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn signed(out: &mut Bytes, value: i64, width: usize) {
     unsigned(out, value as u64 ^ 1 << (8 * width - 1), width);
 }

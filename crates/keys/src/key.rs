@@ -219,7 +219,7 @@ impl Domain {
                 }
                 out.push(length as u8);
             } else if !point.is_finite() {
-                out.resize(out.len() + self.packed, filler);
+                out.extend(std::iter::repeat_n(filler, self.packed));
             }
             out.extend_from_slice(value);
         }

@@ -9,6 +9,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bytes;
 pub mod choose;
 pub mod distance;
 mod domain;
@@ -21,14 +22,12 @@ mod span;
 pub mod split;
 mod window;
 
+pub use bytes::Bytes;
 pub use domain::{Comparator, Domain, Element, Family};
 pub use key::Key;
 pub use query::{Operator, Query, Verdict};
 pub use span::{Extent, Place, Point, Span, SpanSet};
 pub use window::Window;
-
-/// Scratch space for an element or a key. Most fit without an allocation.
-pub type Bytes = smallvec::SmallVec<[u8; 96]>;
 
 #[cfg(test)]
 mod tests;

@@ -50,7 +50,7 @@ impl Domain {
 
     /// Appends bytes that order as [`Self::order_keys`] does, as far as they go. Returns the value
     /// that they leave unordered, if any: no other column may follow then.
-    #[inline]
+    #[inline(always)]
     pub fn write_sort_key<'a>(&'a self, out: &mut Bytes, key: &'a [u8]) -> Option<&'a [u8]> {
         let (class, point) = self.position(self.key(key).extent());
         out.push(class);

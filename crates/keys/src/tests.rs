@@ -36,6 +36,24 @@ fn check_encoding<T: Debug + PartialEq>(
 }
 
 #[test]
+fn bytes_act_as_a_vector_on_both_sides_of_their_inline_room() {
+    let (mut rng, mut bytes, mut model) = (Rng::with_seed(6), Bytes::new(), Vec::new());
+    for _ in 0..20_000 {
+        let (word, count) = (rng.u64(..).to_be_bytes(), rng.usize(..=8));
+        match rng.u8(..20) {
+            0 => (bytes.clear(), model.clear()),
+            1 => (bytes.align(8), model.resize(model.len().next_multiple_of(8), 0)),
+            2..9 => (bytes.extend_from_word(word, count), model.extend(&word[..count])),
+            _ => {
+                let slice: Vec<_> = (0..rng.u8(..20)).map(|_| rng.u8(..)).collect();
+                (bytes.extend_from_slice(&slice), model.extend(&slice))
+            }
+        };
+        assert_eq!(*bytes, *model);
+    }
+}
+
+#[test]
 fn integers() {
     let draw = |rng: &mut Rng| rng.i64(..) >> rng.u8(..64);
     let codec = (
@@ -94,7 +112,7 @@ fn short_hulls_cover_their_keys() {
         let keys = [(); 3].map(|()| {
             let mut key = Bytes::new();
             domain.start_value(&mut key);
-            key.resize(1 + shared, filler);
+            key.extend(std::iter::repeat_n(filler, shared));
             key.extend((0..rng.u8(..99)).map(|_| rng.choice([0, 254, 255]).unwrap()));
             key
         });

@@ -1,6 +1,6 @@
 //! Fills pages from a sorted stream, and decides where each one ends.
 
-use brisk_keys::Family;
+use brisk_keys::{Domain, Family};
 
 use super::native::Native;
 use super::slab::Slab;
@@ -124,7 +124,14 @@ impl Level for Packer<'_> {
         let mut keys = Vec::with_capacity(page.len());
         for (number, column) in columns.iter().enumerate() {
             keys.clear();
-            keys.extend(page.tuples().filter_map(|tuple| tuple.key(number)));
+            let mut present = page.tuples().filter_map(|tuple| tuple.key(number));
+            let Domain { family, comparator, .. } = column.domain;
+            if page.is_leaf() && number == 0 && family == Family::Scalar && comparator.is_none() {
+                // Such keys are in order.
+                keys.extend([present.next(), present.next_back()].into_iter().flatten());
+            } else {
+                keys.extend(present);
+            }
             if keys.is_empty() {
                 downlink.push_null();
                 continue;
