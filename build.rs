@@ -6,9 +6,13 @@ use std::{env, fs};
 
 use pgrx_pg_config::Pgrx;
 
+/// Some are in pgrx too, but may raise errors that its guard would not carry whole.
 const FUNCTIONS: &str = "brisk_.*|gist(Split|FormTuple|getadjusted|union|nospace|placetopage\
     |doinsert|initpage|build|beginscan|rescan|gettuple|getbitmap|endscan|costestimate|property)\
-    |initGISTstate|CheckForSerializableConflictIn|make_multirange|multirange_get_bounds";
+    |initGISTstate|CheckForSerializableConflictIn|make_multirange|multirange_get_bounds\
+    |ProcessInterrupts|(Oid)?FunctionCall2Coll|shm_mq_receive|WaitForParallelWorkersTo.*";
+const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp";
+const SOURCES: [&str; 2] = ["src/pg/shim.c", "src/pg/bulk.c"];
 const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\
     |GistOptBufferingMode|MultirangeType";
 
@@ -23,34 +27,38 @@ fn main() -> Result<(), Box<dyn Error>> {
     flags.retain(|flag| !flag.contains("_FORTIFY_SOURCE"));
 
     cc::Build::new()
-        .files(["src/pg/shim.c", "src/pg/bulk.c"])
+        .files(SOURCES)
         .flags(&flags)
         .flags(["-fno-strict-aliasing", "-fwrapv", "-Wno-unused-parameter"])
         .compile("shim");
 
-    let bindings = bindgen::builder()
-        .header("src/pg/shim.h")
-        .clang_args(&flags)
-        .allowlist_recursively(false)
-        .allowlist_function(FUNCTIONS)
-        .allowlist_type(TYPES)
-        .default_enum_style(bindgen::EnumVariation::ModuleConsts)
-        .override_abi(bindgen::Abi::CUnwind, ".*")
-        .merge_extern_blocks(true)
-        .generate_comments(false)
-        .layout_tests(false)
-        .formatter(bindgen::Formatter::None)
-        .generate()?
-        .to_string();
+    let bind = |functions, types| {
+        bindgen::builder()
+            .header("src/pg/shim.h")
+            .clang_args(&flags)
+            .allowlist_recursively(false)
+            .allowlist_function(functions)
+            .allowlist_type(types)
+            .default_enum_style(bindgen::EnumVariation::ModuleConsts)
+            .override_abi(bindgen::Abi::CUnwind, ".*")
+            .merge_extern_blocks(true)
+            .generate_comments(false)
+            .layout_tests(false)
+            .formatter(bindgen::Formatter::None)
+            .generate()
+            .map(|bindings| bindings.to_string())
+    };
+    let (bindings, out) = (bind(FUNCTIONS, TYPES)?, PathBuf::from(env::var("OUT_DIR")?));
     // Turns the longjmp of a server ERROR into a panic, so that Rust frames unwind.
     let block = "unsafe extern \"C-unwind\" {";
     assert!(bindings.contains(block), "bindgen wrote no extern block to guard");
     let guarded = bindings.replace(block, &format!("#[pgrx::pg_guard] {block}"));
-    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("bindings.rs"), guarded)?;
+    fs::write(out.join("guarded.rs"), guarded)?;
+    fs::write(out.join("bare.rs"), bind(BARE_FUNCTIONS, "")?)?;
 
     println!("cargo::rerun-if-env-changed=PGRX_PG_CONFIG_PATH");
-    for file in ["shim.h", "shim.c", "bulk.c"] {
-        println!("cargo::rerun-if-changed=src/pg/{file}");
+    for file in SOURCES.iter().chain(&["src/pg/shim.h"]) {
+        println!("cargo::rerun-if-changed={file}");
     }
     Ok(())
 }

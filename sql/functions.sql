@@ -6,11 +6,11 @@ CREATE ACCESS METHOD brisk_gist TYPE INDEX HANDLER brisk.gist_handler;
 COMMENT ON ACCESS METHOD brisk_gist IS 'GiST with a sorted build and in-place searches';
 
 CREATE FUNCTION brisk.verify(index regclass) RETURNS void
-    AS 'MODULE_PATHNAME', 'brisk_verify_wrapper' LANGUAGE c STRICT;
+    AS 'MODULE_PATHNAME', 'brisk_verify' LANGUAGE c STRICT;
 COMMENT ON FUNCTION brisk.verify IS 'checks the structure of an index, and that it finds every row';
 
 CREATE FUNCTION brisk.inspect(index regclass) RETURNS jsonb
-    AS 'MODULE_PATHNAME', 'brisk_inspect_wrapper' LANGUAGE c STRICT;
+    AS 'MODULE_PATHNAME', 'brisk_inspect' LANGUAGE c STRICT;
 COMMENT ON FUNCTION brisk.inspect IS 'depth, pages, fill and overlap of an index';
 
 CREATE FUNCTION brisk.counters(OUT name text, OUT value bigint) RETURNS SETOF record

@@ -10,7 +10,7 @@ mod settings;
 mod stats;
 
 // pgrx's macros look for the guard here.
-use pgrx::pg_sys::ffi;
+use pg::guard as ffi;
 
 pgrx::pg_module_magic!(name, version);
 

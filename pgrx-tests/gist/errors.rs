@@ -175,6 +175,23 @@ fn errors_inside_scans_and_inserts_can_be_caught() {
 }
 
 #[test]
+fn an_error_from_an_expression_keeps_all_its_fields() {
+    let mut server = Server::new();
+    load(&mut server, 5000);
+    server.run(
+        "CREATE FUNCTION picky(int) RETURNS int IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql
+             AS $$ BEGIN RAISE 'no' USING ERRCODE = 'ZZ123', CONSTRAINT = 'mine'; END $$",
+    );
+    for workers in [0, 2] {
+        server.run(&format!("ALTER TABLE t SET (parallel_workers = {workers})"));
+        let create = "CREATE INDEX ix ON t USING brisk_gist (picky(id))";
+        let error = server.fails(create, SqlState::from_code("ZZ123"));
+        assert_eq!(error.constraint(), Some("mine"));
+        assert!(error.where_().is_some_and(|context| context.contains("picky(integer) line 1")));
+    }
+}
+
+#[test]
 fn a_distance_that_overflows() {
     let mut server = Server::new();
     server.run("SET search_path = brisk");

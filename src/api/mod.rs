@@ -1,26 +1,31 @@
 //! The SQL interface. `sql/` declares every object, so that an upgrade script can say the same.
 
 use pgrx::iter::TableIterator;
-use pgrx::{JsonB, extension_sql_file, name, pg_extern};
+use pgrx::{extension_sql_file, name, pg_extern};
 
 use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
+use crate::pg::fmgr::{Call, export};
 use crate::pg::relation::{self, Index, Table};
+use crate::pg::value::Value;
 use crate::{gist, stats};
 
 extension_sql_file!("../../sql/functions.sql", name = "functions", bootstrap);
 extension_sql_file!("../../sql/opclasses.sql", name = "opclasses");
 extension_sql_file!("../../sql/mirror.sql", name = "mirror", requires = ["opclasses"]);
 
-#[pg_extern(sql = false)]
-fn brisk_verify(index: Oid) {
-    with_our_index(index, gist::verify);
+export! {
+    brisk_verify => verify,
+    brisk_inspect => inspect,
 }
 
-#[pg_extern(sql = false)]
-fn brisk_inspect(index: Oid) -> JsonB {
-    let report = with_our_index(index, |_, index| gist::inspect(index));
-    JsonB(serde_json::to_value(report).expect("a report is plain data"))
+fn verify(call: &Call) -> Value<'_> {
+    with_our_index(call.argument(0).oid(), gist::verify);
+    Value::from_word(0)
+}
+
+fn inspect(call: &Call) -> Value<'_> {
+    Value::from_json(with_our_index(call.argument(0).oid(), |_, index| gist::inspect(index)))
 }
 
 #[pg_extern(sql = false)]

@@ -4,9 +4,9 @@ use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
 use once_cell::sync::OnceCell;
-use pgrx::pg_guard;
 
 use super::core_gist::Built;
+use super::guard::guard;
 use super::heap::Source;
 use super::planner::{Costs, Path};
 use super::relation::{Index, Table};
@@ -72,28 +72,33 @@ pub fn gist_routine<'a, M: Method>(template: &OnceCell<sys::IndexAmRoutine>) -> 
     }))
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn build<M: Method>(
     table: sys::Relation,
     index: sys::Relation,
     info: *mut sys::IndexInfo,
 ) -> *mut sys::IndexBuildResult {
-    // SAFETY: the server keeps both open during the call.
-    let (table, index) = unsafe { (Table::new(table), Index::new(index)) };
-    let built = M::build(&Source { table: &table, index: &index, info });
-    Value::from_struct(sys::IndexBuildResult {
-        heap_tuples: built.rows,
-        index_tuples: built.entries,
-    })
-    .pointer()
+    let body = || {
+        // SAFETY: the server keeps both open during the call.
+        let (table, index) = unsafe { (Table::new(table), Index::new(index)) };
+        let built = M::build(&Source { table: &table, index: &index, info });
+        Value::from_struct(sys::IndexBuildResult {
+            heap_tuples: built.rows,
+            index_tuples: built.entries,
+        })
+        .pointer()
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn build_phase_name<M: Method>(phase: i64) -> *mut c_char {
-    M::build_phase_name(phase as u64).map_or(ptr::null_mut(), |name| name.as_ptr().cast_mut())
+    let body = || {
+        M::build_phase_name(phase as u64).map_or(ptr::null_mut(), |name| name.as_ptr().cast_mut())
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
-#[pg_guard]
 #[allow(clippy::too_many_arguments, reason = "the server's signature")]
 unsafe extern "C-unwind" fn insert<I: Inserter>(
     index: sys::Relation,
@@ -105,28 +110,34 @@ unsafe extern "C-unwind" fn insert<I: Inserter>(
     _is_unchanged: bool,
     info: *mut sys::IndexInfo,
 ) -> bool {
-    // SAFETY: the server passes open relations and a value for each column. `ii_AmCache` is the
-    // method's alone, and lasts as long as `ii_Context`.
-    unsafe {
-        let (table, index) = (Table::new(table), Index::new(index));
-        if (*info).ii_AmCache.is_null() {
-            let context = (*info).ii_Context;
-            (*info).ii_AmCache =
-                memory::attach(context, memory::within(context, || I::new(&index))).cast();
+    let body = || {
+        // SAFETY: the server passes open relations and a value for each column. `ii_AmCache` is the
+        // method's alone, and lasts as long as `ii_Context`.
+        unsafe {
+            let (table, index) = (Table::new(table), Index::new(index));
+            if (*info).ii_AmCache.is_null() {
+                let context = (*info).ii_Context;
+                (*info).ii_AmCache =
+                    memory::attach(context, memory::within(context, || I::new(&index))).cast();
+            }
+            let row = Row::new(values, nulls, index.columns());
+            (*(*info).ii_AmCache.cast::<I>()).insert(&table, &index, row, Tid::from_raw(*tid));
         }
-        let row = Row::new(values, nulls, index.columns());
-        (*(*info).ii_AmCache.cast::<I>()).insert(&table, &index, row, Tid::from_raw(*tid));
-    }
-    false
+        false
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn can_return<M: Method>(index: sys::Relation, _column: c_int) -> bool {
-    // SAFETY: the server keeps the index open during the call.
-    M::can_return(&unsafe { Index::new(index) })
+    let body = || {
+        // SAFETY: the server keeps the index open during the call.
+        M::can_return(&unsafe { Index::new(index) })
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn property(
     index: Oid,
     column: c_int,
@@ -135,13 +146,16 @@ unsafe extern "C-unwind" fn property(
     result: *mut bool,
     is_null: *mut bool,
 ) -> bool {
-    // Declining to answer makes the server ask `can_return`.
-    property != sys::IndexAMProperty::AMPROP_RETURNABLE
+    let body = || {
+        // Declining to answer makes the server ask `can_return`.
+        property != sys::IndexAMProperty::AMPROP_RETURNABLE
         // SAFETY: the arguments are passed on as they came.
         && unsafe { sys::gistproperty(index, column, property, name, result, is_null) }
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
-#[pg_guard]
 #[allow(clippy::too_many_arguments, reason = "the server's signature")]
 unsafe extern "C-unwind" fn estimate<M: Method>(
     root: *mut sys::PlannerInfo,
@@ -153,12 +167,16 @@ unsafe extern "C-unwind" fn estimate<M: Method>(
     correlation: *mut f64,
     pages: *mut f64,
 ) {
-    let costs = M::estimate(&Path { root, path, loops });
-    // SAFETY: the planner passes a place for each result.
-    unsafe {
-        (*startup, *total, *selectivity) = (costs.startup, costs.total, costs.selectivity);
-        (*correlation, *pages) = (costs.correlation, costs.pages);
-    }
+    let body = || {
+        let costs = M::estimate(&Path { root, path, loops });
+        // SAFETY: the planner passes a place for each result.
+        unsafe {
+            (*startup, *total, *selectivity) = (costs.startup, costs.total, costs.selectivity);
+            (*correlation, *pages) = (costs.correlation, costs.pages);
+        }
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
 struct ScanState<S> {
@@ -174,7 +192,6 @@ unsafe fn open<'a, S>(raw: sys::IndexScanDesc) -> (&'a mut ScanState<S>, ScanDes
     unsafe { (&mut *(*raw).opaque.cast(), ScanDesc::new(raw)) }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn begin_scan<S: Scan>(
     index: sys::Relation,
     conditions: c_int,
@@ -183,24 +200,25 @@ unsafe extern "C-unwind" fn begin_scan<S: Scan>(
     // SAFETY: the server keeps the index open for the scan, whose state lasts until `end_scan`
     // or an abort deletes its context.
     unsafe {
-        let raw = sys::RelationGetIndexScan(index, conditions, orderings);
-        let context = memory::new_context(c"pg_brisk scan");
-        let scan = memory::within(context, || {
-            if orderings > 0 {
-                // The executor copies the distances, but looks at them only if they need a recheck.
-                let count = orderings as usize;
-                (*raw).xs_orderbyvals = sys::palloc0(count * size_of::<sys::Datum>()).cast();
-                (*raw).xs_orderbynulls = Value::from_parts(&[&vec![1; count]]).pointer();
-            }
-            (*raw).xs_recheckorderby = false;
-            S::begin(&ScanDesc::new(raw))
-        });
-        (*raw).opaque = memory::attach(context, ScanState { context, scan }).cast();
-        raw
+        guard(|| {
+            let raw = sys::RelationGetIndexScan(index, conditions, orderings);
+            let context = memory::new_context(c"pg_brisk scan");
+            let scan = memory::within(context, || {
+                if orderings > 0 {
+                    // The executor copies the distances, but looks at them only if they need a recheck.
+                    let count = orderings as usize;
+                    (*raw).xs_orderbyvals = sys::palloc0(count * size_of::<sys::Datum>()).cast();
+                    (*raw).xs_orderbynulls = Value::from_parts(&[&vec![1; count]]).pointer();
+                }
+                (*raw).xs_recheckorderby = false;
+                S::begin(&ScanDesc::new(raw))
+            });
+            (*raw).opaque = memory::attach(context, ScanState { context, scan }).cast();
+            raw
+        })
     }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn restart_scan<S: Scan>(
     raw: sys::IndexScanDesc,
     conditions: sys::ScanKey,
@@ -210,47 +228,59 @@ unsafe extern "C-unwind" fn restart_scan<S: Scan>(
 ) {
     // SAFETY: the scan is ours, and the server passes as many keys as it was begun for, or none.
     unsafe {
-        if !conditions.is_null() && (*raw).numberOfKeys > 0 {
-            (*raw).keyData.copy_from(conditions, (*raw).numberOfKeys as usize);
-        }
-        if !orderings.is_null() && (*raw).numberOfOrderBys > 0 {
-            (*raw).orderByData.copy_from(orderings, (*raw).numberOfOrderBys as usize);
-        }
-        (*raw).xs_hitup = ptr::null_mut();
-        let (state, mut scan) = open::<S>(raw);
-        memory::within(state.context, || state.scan.restart(&mut scan));
+        guard(|| {
+            if !conditions.is_null() && (*raw).numberOfKeys > 0 {
+                (*raw).keyData.copy_from(conditions, (*raw).numberOfKeys as usize);
+            }
+            if !orderings.is_null() && (*raw).numberOfOrderBys > 0 {
+                (*raw).orderByData.copy_from(orderings, (*raw).numberOfOrderBys as usize);
+            }
+            (*raw).xs_hitup = ptr::null_mut();
+            let (state, mut scan) = open::<S>(raw);
+            memory::within(state.context, || state.scan.restart(&mut scan));
+        })
     }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn next_row<S: Scan>(
     raw: sys::IndexScanDesc,
     direction: sys::ScanDirection::Type,
 ) -> bool {
-    assert!(direction == sys::ScanDirection::ForwardScanDirection, "GiST scans only go forward");
-    // SAFETY: the scan is ours.
-    let (state, mut scan) = unsafe { open::<S>(raw) };
-    state.scan.next(&mut scan)
+    let body = || {
+        assert!(
+            direction == sys::ScanDirection::ForwardScanDirection,
+            "GiST scans only go forward"
+        );
+        // SAFETY: the scan is ours.
+        let (state, mut scan) = unsafe { open::<S>(raw) };
+        state.scan.next(&mut scan)
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn fill_bitmap<S: Scan>(
     raw: sys::IndexScanDesc,
     bitmap: *mut sys::TIDBitmap,
 ) -> i64 {
-    // SAFETY: the scan is ours.
-    let (state, scan) = unsafe { open::<S>(raw) };
-    let mut bitmap = Bitmap { raw: bitmap, added: 0 };
-    state.scan.fill(&scan, &mut bitmap);
-    bitmap.added
+    let body = || {
+        // SAFETY: the scan is ours.
+        let (state, scan) = unsafe { open::<S>(raw) };
+        let mut bitmap = Bitmap { raw: bitmap, added: 0 };
+        state.scan.fill(&scan, &mut bitmap);
+        bitmap.added
+    };
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn end_scan<S: Scan>(raw: sys::IndexScanDesc) {
     // SAFETY: the scan is ours, and its state is not used once its context is gone.
     unsafe {
-        let (state, scan) = open::<S>(raw);
-        state.scan.end(&scan);
-        sys::MemoryContextDelete(state.context);
+        guard(|| {
+            let (state, scan) = open::<S>(raw);
+            state.scan.end(&scan);
+            sys::MemoryContextDelete(state.context);
+        })
     }
 }

@@ -33,10 +33,8 @@ impl Locked<Shared> {
         assert_ne!(block, sys::InvalidBlockNumber, "a link in index {index} leads nowhere");
         let mode = sys::BUFFER_LOCK_SHARE as i32;
         // SAFETY: the index is open, and a block past its end raises an error.
-        Self {
-            held: unsafe { sys::brisk_lock_gist_page(index.0, block, mode, snapshot) },
-            mode: PhantomData,
-        }
+        let held = unsafe { sys::brisk_lock_gist_page(index.0, block, mode, snapshot) };
+        Self { held, mode: PhantomData }
     }
 
     /// Trades the lock for an exclusive one. Others may get in between, which the LSN then shows.

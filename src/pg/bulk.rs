@@ -4,7 +4,9 @@ use std::ffi::c_void;
 
 use super::page::Page;
 use super::relation::Index;
-use super::{BlockNumber, sys};
+use super::{BlockNumber, session, sys};
+
+const PAGES_PER_NUDGE: BlockNumber = 256;
 
 /// Lives in the current memory context.
 pub struct PageWriter<'a> {
@@ -25,6 +27,9 @@ impl<'a> PageWriter<'a> {
         // SAFETY: the writer is open, and copies the page.
         unsafe { sys::brisk_bulk_write(self.state, self.next, page.bytes().as_ptr()) };
         self.next += 1;
+        if self.next.is_multiple_of(PAGES_PER_NUDGE) {
+            session::nudge_wal_writer();
+        }
         self.next - 1
     }
 

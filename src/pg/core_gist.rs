@@ -4,10 +4,9 @@ use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ptr;
 
-use pgrx::pg_guard;
-
 use super::buffer::{Exclusive, Locked};
 use super::fmgr::Call;
+use super::guard::guard;
 use super::heap::Source;
 use super::memory::Aligned;
 use super::order::SortSupport;
@@ -206,25 +205,28 @@ struct Guide<'a> {
     chosen: Cell<OffsetNumber>,
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn guided_penalty(info: sys::FunctionCallInfo) -> sys::Datum {
-    // SAFETY: core calls this as a penalty function, during `insert_guided`.
-    let (call, guide) =
-        unsafe { (Call::new(info), (*(*info).flinfo).fn_extra.cast::<Guide>().as_ref()) };
-    let subtree = call.entry(0);
-    let is_free = match (subtree.page(), guide) {
-        // A split asks whether a tuple could go to the other page as well.
-        (None, _) => false,
-        (Some(_), None) => true,
-        (Some(page), Some(guide)) => {
-            // Core rates a page's downlinks in order, under one lock.
-            if subtree.offset() == 1 {
-                guide.chosen.set((guide.choose)(page));
+    let body = || {
+        // SAFETY: core calls this as a penalty function, during `insert_guided`.
+        let (call, guide) =
+            unsafe { (Call::new(info), (*(*info).flinfo).fn_extra.cast::<Guide>().as_ref()) };
+        let subtree = call.entry(0);
+        let is_free = match (subtree.page(), guide) {
+            // A split asks whether a tuple could go to the other page as well.
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(page), Some(guide)) => {
+                // Core rates a page's downlinks in order, under one lock.
+                if subtree.offset() == 1 {
+                    guide.chosen.set((guide.choose)(page));
+                }
+                subtree.offset() == guide.chosen.get()
             }
-            subtree.offset() == guide.chosen.get()
-        }
+        };
+        call.output(2, if is_free { 0.0_f32 } else { 1.0 }).0
     };
-    call.output(2, if is_free { 0.0_f32 } else { 1.0 }).0
+    // SAFETY: the server is the caller.
+    unsafe { guard(body) }
 }
 
 /// The order that the opclasses of an index give its leaf tuples.

@@ -1,5 +1,6 @@
 //! Functions that the server calls through its function manager.
 
+use super::guard::guard;
 use super::value::Value;
 use super::{Oid, memory, sys};
 
@@ -9,8 +10,16 @@ pub struct Call(sys::FunctionCallInfo);
 impl Call {
     /// # Safety
     /// `info` is the call in progress, and the result does not outlive it.
-    pub unsafe fn new(info: sys::FunctionCallInfo) -> Self {
+    pub(super) unsafe fn new(info: sys::FunctionCallInfo) -> Self {
         Self(info)
+    }
+
+    /// # Safety
+    /// The server has called our caller with `info`.
+    #[inline(always)]
+    pub unsafe fn serve(info: sys::FunctionCallInfo, body: fn(&Self) -> Value) -> sys::Datum {
+        // SAFETY: as the caller promises.
+        unsafe { guard(|| body(&Self(info)).0) }
     }
 
     #[inline]
@@ -49,21 +58,16 @@ impl Call {
     }
 }
 
-pub fn into_datum(value: Value) -> sys::Datum {
-    value.0
-}
-
 /// Exports a function of a [`Call`] under the symbol that its SQL declaration names.
 macro_rules! export {
     ($($symbol:ident => $body:expr),+ $(,)?) => {$(
-        #[pgrx::pg_guard]
         #[unsafe(no_mangle)]
         pub unsafe extern "C-unwind" fn $symbol(
             info: pgrx::pg_sys::FunctionCallInfo,
         ) -> pgrx::pg_sys::Datum {
             let body: fn(&$crate::pg::fmgr::Call) -> $crate::pg::value::Value = $body;
             // SAFETY: the server calls this through the function manager.
-            $crate::pg::fmgr::into_datum(body(&unsafe { $crate::pg::fmgr::Call::new(info) }))
+            unsafe { $crate::pg::fmgr::Call::serve(info, body) }
         }
 
         const _: () = {

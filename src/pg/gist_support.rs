@@ -4,9 +4,8 @@ use std::cmp::Ordering;
 use std::ffi::c_int;
 use std::{ptr, slice};
 
-use pgrx::pg_guard;
-
 use super::fmgr::Call;
+use super::guard::guard;
 use super::page::Page;
 use super::relation::Index;
 use super::value::{COMPRESSED, Value};
@@ -154,23 +153,23 @@ unsafe fn with_keys<S: KeyOrder, T, const N: usize>(
     }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn compare<S: KeyOrder>(
     a: sys::Datum,
     b: sys::Datum,
     support: sys::SortSupport,
 ) -> c_int {
     // SAFETY: the server passes the struct that names this function, and two keys.
-    unsafe { with_keys(support, [a, b], |order: &S, [a, b]| order.compare(a, b) as c_int) }
+    unsafe {
+        guard(|| with_keys(support, [a, b], |order: &S, [a, b]| order.compare(a, b) as c_int))
+    }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn abbreviate<S: KeyOrder>(
     key: sys::Datum,
     support: sys::SortSupport,
 ) -> sys::Datum {
     // SAFETY: as above.
-    unsafe { with_keys(support, [key], |order: &S, [key]| order.abbreviate(key).into()) }
+    unsafe { guard(|| with_keys(support, [key], |order: &S, [key]| order.abbreviate(key).into())) }
 }
 
 extern "C-unwind" fn keep_abbreviating(_: c_int, _: sys::SortSupport) -> bool {

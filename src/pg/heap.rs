@@ -3,8 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use pgrx::pg_guard;
-
+use super::guard::guard;
 use super::relation::{Index, Table};
 use super::sys;
 use super::tuple::Tid;
@@ -77,7 +76,6 @@ impl<'a> Source<'a> {
     }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn on_row<F: FnMut(Row, Tid)>(
     _index: sys::Relation,
     tid: sys::ItemPointer,
@@ -88,8 +86,10 @@ unsafe extern "C-unwind" fn on_row<F: FnMut(Row, Tid)>(
 ) {
     // SAFETY: `drive` passed this state, and the server passes a value for each column.
     unsafe {
-        let (columns, visit) = &mut *state.cast::<(usize, F)>();
-        visit(Row::new(values, nulls, *columns), Tid::from_raw(*tid));
+        guard(|| {
+            let (columns, visit) = &mut *state.cast::<(usize, F)>();
+            visit(Row::new(values, nulls, *columns), Tid::from_raw(*tid));
+        })
     }
 }
 

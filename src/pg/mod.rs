@@ -12,6 +12,7 @@ pub mod core_scan;
 pub mod error;
 pub mod fmgr;
 pub mod gist_support;
+pub mod guard;
 pub mod heap;
 pub mod index_only;
 mod list;
@@ -32,7 +33,13 @@ pub mod value;
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, dead_code, nonstandard_style)]
 mod sys {
     pub use pgrx::pg_sys::*;
-    include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
+    include!(concat!(env!("OUT_DIR"), "/guarded.rs"));
+
+    /// Without a guard: for calls that cannot fail, and for frames that hold nothing to drop.
+    pub mod bare {
+        use super::*;
+        include!(concat!(env!("OUT_DIR"), "/bare.rs"));
+    }
 }
 
 pub use pgrx::pg_sys::{BlockNumber, OffsetNumber, Oid};

@@ -3,6 +3,7 @@
 use std::cell::UnsafeCell;
 use std::cmp::Ordering;
 
+use super::guard::pg_guard_ffi_boundary;
 use super::value::{Storage, Value};
 use super::{Oid, session, sys};
 
@@ -61,14 +62,9 @@ pub fn enum_rank(label: u32) -> f32 {
 
 type Comparator = unsafe extern "C-unwind" fn(sys::Datum, sys::Datum, sys::SortSupport) -> i32;
 
-/// The server's comparator of plain words. It is recognised by its address, which pgrx's wrapper
+/// The server's comparator of plain words. It is recognised by its address, which a guarded call
 /// does not have.
-pub(super) const UNSIGNED: Comparator = {
-    unsafe extern "C-unwind" {
-        fn ssup_datum_unsigned_cmp(a: sys::Datum, b: sys::Datum, _: sys::SortSupport) -> i32;
-    }
-    ssup_datum_unsigned_cmp
-};
+pub(super) const UNSIGNED: Comparator = sys::bare::ssup_datum_unsigned_cmp;
 
 /// A type's or an opclass's comparator. Its state lives in the current memory context.
 pub struct SortSupport(Box<UnsafeCell<sys::SortSupportData>>);
@@ -101,7 +97,7 @@ impl SortSupport {
         unsafe {
             let is_unsigned = std::ptr::fn_addr_eq((*support).comparator?, UNSIGNED);
             let convert = (*support).abbrev_converter.filter(|_| is_unsigned)?;
-            Some(sys::ffi::pg_guard_ffi_boundary(|| convert(value.0, support)).value() as u64)
+            Some(pg_guard_ffi_boundary(|| convert(value.0, support)).value() as u64)
         }
     }
 
@@ -118,7 +114,7 @@ impl SortSupport {
                 None => (*support).comparator,
             };
             let compare = compare.expect("sort support sets a comparator");
-            sys::ffi::pg_guard_ffi_boundary(|| compare(a.0, b.0, support)).cmp(&0)
+            pg_guard_ffi_boundary(|| compare(a.0, b.0, support)).cmp(&0)
         }
     }
 }

@@ -285,14 +285,17 @@ unsafe fn scan_share(
 /// Exports a function of a [`Worker`] as the entry point of parallel workers.
 macro_rules! export_worker {
     ($symbol:ident => $work:expr) => {
-        #[pgrx::pg_guard]
         #[unsafe(no_mangle)]
         pub unsafe extern "C-unwind" fn $symbol(
             segment: *mut pgrx::pg_sys::dsm_segment,
             contents: *mut pgrx::pg_sys::shm_toc,
         ) {
             // SAFETY: only `Crew::launch` names this symbol to the server.
-            unsafe { $crate::pg::parallel::Worker::run(segment, contents, $work) }
+            unsafe {
+                $crate::pg::guard::guard(|| {
+                    $crate::pg::parallel::Worker::run(segment, contents, $work)
+                })
+            }
         }
     };
 }

@@ -5,7 +5,18 @@ use super::sys;
 
 #[inline]
 pub fn check_for_interrupts() {
-    pgrx::check_for_interrupts!();
+    // SAFETY: a signal handler may set the flag, hence the volatile read.
+    unsafe {
+        if (&raw const sys::InterruptPending).read_volatile() != 0 {
+            sys::ProcessInterrupts();
+        }
+    }
+}
+
+/// Lets another process write out our log while we go on, so that we need not wait for it later.
+pub fn nudge_wal_writer() {
+    // SAFETY: this only sets shared state and a latch.
+    unsafe { sys::brisk_nudge_wal_writer() }
 }
 
 pub fn is_standby() -> bool {

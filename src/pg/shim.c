@@ -2,11 +2,11 @@
 
 #include "access/relscan.h"
 #include "access/transam.h"
+#include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_statistic.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "pgstat.h"
 #include "utils/acl.h"
@@ -17,6 +17,34 @@
 #include "utils/lsyscache.h"
 #include "utils/pg_locale.h"
 #include "utils/syscache.h"
+
+ErrorData *
+brisk_try(void (*function) (void *), void *argument)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ErrorData  *volatile error = NULL;
+
+	PG_TRY();
+	{
+		function(argument);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return error;
+}
+
+/* Has the WAL writer write what we have logged, as it does after an asynchronous commit. */
+void
+brisk_nudge_wal_writer(void)
+{
+	if (XactLastRecEnd != InvalidXLogRecPtr)
+		XLogSetAsyncXactLSN(XactLastRecEnd);
+}
 
 /* One call, because each crossing from Rust costs a sigsetjmp. */
 BriskLockedPage

@@ -5,6 +5,7 @@
 #include "access/gistscan.h"
 #include "access/parallel.h"
 #include "access/tableam.h"
+#include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "storage/buffile.h"
 #include "storage/predicate.h"
@@ -12,6 +13,11 @@
 #include "utils/multirangetypes.h"
 #include "utils/rangetypes.h"
 #include "utils/selfuncs.h"
+#include "utils/sortsupport.h"
+
+/* Returns a copy of the ERROR that the function raised, or NULL. */
+ErrorData  *brisk_try(void (*function) (void *), void *argument);
+void		brisk_nudge_wal_writer(void);
 
 typedef struct BriskLockedPage
 {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::mem::offset_of;
 use std::ops::Range;
-use std::panic::AssertUnwindSafe;
+
 use std::{fmt, slice};
 
 use brisk_keys::Bytes;
@@ -11,6 +11,7 @@ use bytemuck::pod_read_unaligned as read;
 use smallvec::SmallVec;
 
 use super::error::{Code, Error};
+use super::guard::attempt;
 use super::memory::{self, Aligned};
 use super::page::LONGEST_TUPLE;
 use super::relation::Index;
@@ -184,14 +185,14 @@ pub(super) unsafe fn attribute<'a>(
 #[derive(Default)]
 pub struct TupleBuilder {
     bytes: Bytes,
-    keys: SmallVec<[Option<Range<usize>>; 4]>,
+    keys: Vec<Option<Range<usize>>>,
     /// Whether `bytes` is a valid tuple so far.
     is_plain: bool,
     formed: Vec<u8>,
 }
 
 impl TupleBuilder {
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self) {
         self.bytes.clear();
         self.bytes.extend_from_slice(&[0; HEADER]);
@@ -199,7 +200,7 @@ impl TupleBuilder {
         self.is_plain = true;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_key(&mut self, write: impl FnOnce(&mut Bytes)) {
         let header = self.bytes.len();
         self.bytes.push(0);
@@ -221,15 +222,13 @@ impl TupleBuilder {
     }
 
     /// Completes the tuple: a leaf's with the INCLUDE columns of `row`, or else a downlink.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, index: &Index, tid: Tid, row: Option<Row>) {
         assert_eq!(self.keys.len(), index.key_columns());
         self.is_plain &= row.is_none() || index.columns() == self.keys.len();
         if self.is_plain {
-            let size = self.bytes.len().next_multiple_of(8);
-            self.bytes.extend_from_slice(&[0; 8]);
-            self.bytes.truncate(size);
-            let info = size as u16 | sys::INDEX_VAR_MASK as u16;
+            self.bytes.align(8);
+            let info = self.bytes.len() as u16 | sys::INDEX_VAR_MASK as u16;
             self.bytes[INFO..HEADER].copy_from_slice(&info.to_ne_bytes());
             tid.store(&mut self.bytes);
         } else {
@@ -275,11 +274,10 @@ pub(super) fn within_limit<'a>(index: &Index, form: impl FnOnce() -> sys::IndexT
         .hint("Index a prefix or a hash of the long value, or leave it out with a partial index.")
         .raise()
     };
-    // The error that is caught is replaced by another, so nothing runs in the failed state.
-    let (form, handler) = (AssertUnwindSafe(form), AssertUnwindSafe(refuse));
-    let formed = pgrx::PgTryBuilder::new(form)
-        .catch_when(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, move |_| (*handler)())
-        .execute();
+    let formed = attempt(form).unwrap_or_else(|failure| match failure {
+        _ if failure.is(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED) => refuse(),
+        _ => failure.raise(),
+    });
     // SAFETY: the server has just allocated the tuple.
     let tuple = unsafe { Tuple::from_raw(formed) };
     if tuple.0.len() > LONGEST_TUPLE {

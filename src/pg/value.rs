@@ -160,6 +160,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn oid(self) -> Oid {
+        (self.word() as u32).into()
+    }
+
+    /// A jsonb.
+    pub fn from_json(data: impl serde::Serialize) -> Self {
+        let json = pgrx::JsonB(serde_json::to_value(data).expect("plain data"));
+        Self::new(pgrx::IntoDatum::into_datum(json).expect("JSON is never NULL"))
+    }
+
     pub fn interval(self) -> Interval {
         // SAFETY: the value is an interval.
         let sys::Interval { time, day, month } = unsafe { *self.pointer() };

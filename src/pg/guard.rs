@@ -1,0 +1,84 @@
+//! Carries a server ERROR across Rust frames, whole.
+//!
+//! pgrx's guards keep an error's message and little else: the constraint's name, the context, a
+//! custom SQLSTATE and any text that is not UTF-8 would be lost. So the functions that `build.rs`
+//! binds are called through [`pg_guard_ffi_boundary`], and the server enters us through [`guard`].
+
+use std::ffi::c_void;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::panic::{self, AssertUnwindSafe};
+
+use super::error::Code;
+use super::sys;
+
+/// A copy of an ERROR, in the memory context that was current when the failed call began.
+#[derive(Clone, Copy)]
+pub struct Failure(pub(super) *mut sys::ErrorData);
+
+// SAFETY: a panic's payload must be `Send`, but this one never leaves the backend's one thread.
+unsafe impl Send for Failure {}
+
+impl Failure {
+    pub fn is(self, code: Code) -> bool {
+        // SAFETY: the copy lasts until the abort.
+        unsafe { (*self.0).sqlerrcode == code as i32 }
+    }
+
+    #[cold]
+    pub fn raise(self) -> ! {
+        panic::resume_unwind(Box::new(self))
+    }
+}
+
+/// Calls the server, and turns its ERROR into a panic. pgrx's macro looks for this name.
+///
+/// # Safety
+/// `call` does not panic, and holds nothing that needs dropping: an error jumps over its frame.
+#[inline(always)]
+pub unsafe fn pg_guard_ffi_boundary<T, F: FnOnce() -> T>(call: F) -> T {
+    unsafe extern "C-unwind" fn run<T, F: FnOnce() -> T>(state: *mut c_void) {
+        // SAFETY: this is the pair below, and it runs once.
+        unsafe {
+            let (call, result) = &mut *state.cast::<(ManuallyDrop<F>, MaybeUninit<T>)>();
+            result.write(ManuallyDrop::take(call)());
+        }
+    }
+    let mut state = (ManuallyDrop::new(call), MaybeUninit::<T>::uninit());
+    // SAFETY: without an error, `run` has written the result.
+    unsafe {
+        let error = sys::bare::brisk_try(Some(run::<T, F>), (&raw mut state).cast());
+        if !error.is_null() {
+            Failure(error).raise();
+        }
+        state.1.assume_init()
+    }
+}
+
+/// Runs the body of a function that the server has called, and turns a panic into an ERROR.
+///
+/// # Safety
+/// No frame between the server's and this one holds anything that needs dropping.
+#[inline(always)]
+pub unsafe fn guard<T>(body: impl FnOnce() -> T) -> T {
+    #[cold]
+    unsafe fn report(payload: Box<dyn std::any::Any + Send>) -> ! {
+        // SAFETY: the payload is gone by the time that either jumps.
+        unsafe {
+            match payload.downcast::<Failure>().map(|failure| *failure) {
+                Ok(Failure(error)) => sys::bare::ReThrowError(error),
+                Err(other) => sys::panic::pgrx_extern_c_guard(|| panic::resume_unwind(other)),
+            }
+        }
+    }
+    // SAFETY: as the caller promises.
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| unsafe { report(payload) })
+}
+
+/// Runs `work`, and returns any error. Nothing has been cleaned up then, so the caller must raise
+/// that error or another.
+pub(super) fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    // SAFETY: the guard stops every panic, and `work` is gone when it jumps.
+    let through_server = || unsafe { pg_guard_ffi_boundary(|| guard(work)) };
+    panic::catch_unwind(AssertUnwindSafe(through_server))
+        .map_err(|payload| *payload.downcast().expect("the boundary raises only failures"))
+}
