@@ -66,9 +66,12 @@ pub unsafe fn guard<T>(body: impl FnOnce() -> T) -> T {
         unsafe {
             match payload.downcast::<Failure>().map(|failure| *failure) {
                 Ok(Failure(error)) => sys::bare::ReThrowError(error),
-                Err(other) => sys::panic::pgrx_extern_c_guard(|| panic::resume_unwind(other)),
+                Err(other) => {
+                    sys::panic::pgrx_extern_c_guard::<_, ()>(|| panic::resume_unwind(other))
+                }
             }
         }
+        unreachable!("an ERROR does not return")
     }
     // SAFETY: as the caller promises.
     panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| unsafe { report(payload) })
