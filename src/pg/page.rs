@@ -18,7 +18,7 @@ pub const LONGEST_TUPLE: usize = (CAPACITY - POINTER_BYTES) & !7;
 const LOWER: usize = offset_of!(sys::PageHeaderData, pd_lower);
 const UPPER: usize = offset_of!(sys::PageHeaderData, pd_upper);
 const POINTERS: usize = offset_of!(sys::PageHeaderData, pd_linp);
-const SPECIAL: usize = PAGE_BYTES - size_of::<sys::GISTPageOpaqueData>();
+pub const SPECIAL: usize = PAGE_BYTES - size_of::<sys::GISTPageOpaqueData>();
 
 /// A position in the write-ahead log.
 pub type Lsn = u64;

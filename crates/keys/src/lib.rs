@@ -27,7 +27,7 @@ pub use domain::{Comparator, Domain, Element, Family};
 pub use key::Key;
 pub use query::{Operator, Query, Verdict};
 pub use span::{Extent, Place, Point, Span, SpanSet};
-pub use window::Window;
+pub use window::{ShapeWindow, Window};
 
 #[cfg(test)]
 mod tests;

@@ -14,6 +14,30 @@ pub struct Window {
     packed: usize,
 }
 
+#[derive(Clone, Copy)]
+pub struct ShapeWindow {
+    /// Where in a key its bounds start.
+    pub lo_at: usize,
+    pub hi_at: usize,
+    bottom: u64,
+    top: u64,
+}
+
+impl ShapeWindow {
+    /// Takes the eight bytes from the start of each bound on.
+    #[inline(always)]
+    pub fn passes(&self, lo: [u8; 8], hi: [u8; 8]) -> bool {
+        u64::from_be_bytes(hi) >= self.bottom && u64::from_be_bytes(lo) <= self.top
+    }
+
+    /// The same in one comparison, where both bounds are one value. If the window is empty, it may
+    /// pass anything.
+    #[inline(always)]
+    pub fn passes_value(&self, value: [u8; 8]) -> bool {
+        u64::from_be_bytes(value).wrapping_sub(self.bottom) <= self.top.wrapping_sub(self.bottom)
+    }
+}
+
 /// The first sixteen bytes of `value`, followed by as many of `filler` as it takes.
 #[inline]
 fn prefix(value: &[u8], filler: u8) -> u128 {
@@ -67,6 +91,23 @@ impl Window {
             shape if shape < RANGE => (word(1 + width) >= bottom) & (word(1) <= top),
             _ => (word(2 + width) >= bottom) & (word(2) <= top) | (bytes[1] & self.pass_flags != 0),
         }
+    }
+
+    /// The same test as [`Self::passes_packed`], for keys that all start with the byte `first`.
+    #[inline]
+    pub fn for_shape(&self, first: u8) -> Option<ShapeWindow> {
+        let (lo_at, hi_at) = match first & SHAPE {
+            VALUE => (1, 1),
+            shape if shape < RANGE => (1, 1 + self.packed),
+            _ => (2, 2 + self.packed),
+        };
+        let (bottom, top) = ((self.bottom >> 64) as u64, (self.top >> 64) as u64);
+        (self.is_packed() && self.pass_flags == 0).then_some(ShapeWindow {
+            lo_at,
+            hi_at,
+            bottom,
+            top,
+        })
     }
 
     /// Tests the key that is the first `length` of `bytes`.
