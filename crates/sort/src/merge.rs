@@ -1,7 +1,11 @@
 //! Merges sorted sources through a tournament tree.
 
+use std::hint::select_unpredictable;
+
 use crate::record::{self, Record};
 use crate::{BLOCK_BYTES, Host, Source};
+
+const PREFIX_WORDS: usize = 3;
 
 struct Cursor<'a> {
     source: Box<dyn Source + 'a>,
@@ -9,7 +13,7 @@ struct Cursor<'a> {
     block: Vec<u8>,
     offset: usize,
     /// The current record's first key bytes, which decide most matches.
-    prefix: u128,
+    prefix: [u64; PREFIX_WORDS],
 }
 
 impl Cursor<'_> {
@@ -28,72 +32,84 @@ impl Cursor<'_> {
             self.source.refill(&mut self.block);
         }
         self.prefix = match self.rest() {
-            [] => u128::MAX,
-            rest => u128::from(record::word(rest, 0)) << 64 | u128::from(record::word(rest, 8)),
+            [] => [u64::MAX; PREFIX_WORDS],
+            rest => std::array::from_fn(|word| record::word(rest, 8 * word)),
         };
     }
 
-    #[inline]
-    fn precedes(&self, other: &Self, host: &impl Host) -> bool {
-        if self.prefix != other.prefix {
-            return self.prefix < other.prefix;
-        }
+    #[inline(never)]
+    fn precedes_in_full(&self, other: &Self, host: &impl Host) -> bool {
         match (self.rest(), other.rest()) {
             ([], _) => false,
             (_, []) => true,
             (a, b) => Record::read(a).compare(Record::read(b), host).is_le(),
         }
     }
+
+    #[inline(always)]
+    fn precedes(&self, other: &Self, host: &impl Host) -> bool {
+        // No branch depends on the order, which would be guessed wrong half the time.
+        let (mut is_less, mut is_equal) = (false, true);
+        for (a, b) in self.prefix.into_iter().zip(other.prefix) {
+            is_less |= is_equal & (a < b);
+            is_equal &= a == b;
+        }
+        if is_equal { self.precedes_in_full(other, host) } else { is_less }
+    }
 }
 
 pub struct Merge<'a, H> {
     host: &'a H,
     cursors: Vec<Cursor<'a>>,
-    /// Node `n` names the winner among its children `2n` and `2n + 1`. The root is node 1.
-    winners: Vec<usize>,
-    /// The cursor whose record the caller holds.
-    lent: Option<usize>,
+    /// Node `n` names the loser of the match between the winners below its children `2n` and
+    /// `2n + 1`. The cursors come after the last node. Node 0 names the winner of all.
+    losers: Vec<usize>,
+    /// Whether the caller holds the winner's record.
+    is_lent: bool,
 }
 
 impl<'a, H: Host> Merge<'a, H> {
     pub fn new(sources: Vec<Box<dyn Source + 'a>>, host: &'a H) -> Self {
         let count = sources.len();
         let open = |source| {
-            let mut cursor = Cursor { source, block: Vec::new(), offset: 0, prefix: 0 };
+            let mut cursor =
+                Cursor { source, block: Vec::new(), offset: 0, prefix: [0; PREFIX_WORDS] };
             cursor.settle(host);
             cursor
         };
-        let cursors = sources.into_iter().map(open).collect();
-        let winners = (0..count).chain(0..count).collect();
-        let mut merge = Self { host, cursors, winners, lent: None };
-        (1..count).rev().for_each(|node| merge.play(node));
-        merge
-    }
-
-    #[inline]
-    fn play(&mut self, node: usize) {
-        let (a, b) = (self.winners[2 * node], self.winners[2 * node + 1]);
-        self.winners[node] =
-            if self.cursors[a].precedes(&self.cursors[b], self.host) { a } else { b };
+        let cursors: Vec<_> = sources.into_iter().map(open).collect();
+        let (mut winners, mut losers): (Vec<_>, _) =
+            ((0..count).chain(0..count).collect(), vec![0; count]);
+        for node in (1..count).rev() {
+            let (a, b) = (winners[2 * node], winners[2 * node + 1]);
+            (winners[node], losers[node]) =
+                if cursors[a].precedes(&cursors[b], host) { (a, b) } else { (b, a) };
+            losers[0] = winners[node];
+        }
+        Self { host, cursors, losers, is_lent: false }
     }
 
     /// The bytes from the next record on.
     #[inline]
     fn advance(&mut self) -> Option<&[u8]> {
-        if let Some(lent) = self.lent.take() {
-            let cursor = &mut self.cursors[lent];
+        let mut winner = *self.losers.first()?;
+        if self.is_lent {
+            let cursor = &mut self.cursors[winner];
             cursor.offset += Record::read(cursor.rest()).size();
             cursor.settle(self.host);
-            let mut node = (self.cursors.len() + lent) / 2;
+            let mut node = (self.cursors.len() + winner) / 2;
             while node > 0 {
-                self.play(node);
+                let rival = self.losers[node];
+                let holds = self.cursors[winner].precedes(&self.cursors[rival], self.host);
+                (winner, self.losers[node]) =
+                    select_unpredictable(holds, (winner, rival), (rival, winner));
                 node /= 2;
             }
+            self.losers[0] = winner;
         }
-        let winner = *self.winners.get(1)?;
-        let rest = Some(self.cursors[winner].rest()).filter(|rest| !rest.is_empty())?;
-        self.lent = Some(winner);
-        Some(rest)
+        let rest = self.cursors[winner].rest();
+        self.is_lent = !rest.is_empty();
+        self.is_lent.then_some(rest)
     }
 
     #[inline]
@@ -104,7 +120,7 @@ impl<'a, H: Host> Merge<'a, H> {
 
 impl<H: Host> Source for Merge<'_, H> {
     fn refill(&mut self, block: &mut Vec<u8>) {
-        if let ([only], None) = (&mut self.cursors[..], self.lent)
+        if let ([only], false) = (&mut self.cursors[..], self.is_lent)
             && only.offset == 0
         {
             std::mem::swap(block, &mut only.block);

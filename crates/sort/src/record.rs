@@ -51,11 +51,14 @@ pub(crate) fn stored(bytes: &[u8]) -> &[u8] {
 }
 
 /// Eight key bytes, from `depth` on and padded with zeros, of the record at the start of `bytes`.
-#[inline]
+#[inline(always)]
 pub(crate) fn word(bytes: &[u8], depth: usize) -> u64 {
     let rest = Record::read(bytes).key.get(depth..).unwrap_or_default();
     if let Some(whole) = rest.first_chunk() {
         return u64::from_be_bytes(*whole);
+    }
+    if rest.is_empty() {
+        return 0;
     }
     // Reading on into the payload and masking it off is cheaper than a copy of varying length.
     match bytes.get(HEADER + depth..).and_then(<[u8]>::first_chunk) {
