@@ -10,9 +10,13 @@ use pgrx_pg_config::Pgrx;
 const FUNCTIONS: &str = "brisk_.*|gist(Split|FormTuple|getadjusted|union|nospace|placetopage\
     |doinsert|initpage|build|beginscan|rescan|gettuple|getbitmap|endscan|costestimate|property)\
     |initGISTstate|CheckForSerializableConflictIn|make_multirange|multirange_get_bounds\
-    |ProcessInterrupts|(Oid)?FunctionCall2Coll|shm_mq_receive|WaitForParallelWorkersTo.*";
-const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp";
-const SOURCES: [&str; 2] = ["src/pg/shim.c", "src/pg/bulk.c"];
+    |ProcessInterrupts|(Oid)?FunctionCall2Coll|shm_mq_receive|WaitForParallelWorkersTo.*\
+    |btinsert|_bt_doinsert|find_inheritance_children";
+const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(insert|rescan)\
+    |standard_(ExecutorRun|ProcessUtility)|brisk_is_called_by_copy|brisk_report_copy_line\
+    |GetUserIdAndSecContext";
+const SOURCES: &[&str] =
+    &["src/pg/shim.c", "src/pg/btree.c", "src/pg/bulk.c", "src/pg/copy.c", "src/pg/plan.c"];
 const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\
     |GistOptBufferingMode|MultirangeType";
 
@@ -29,7 +33,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     cc::Build::new()
         .files(SOURCES)
         .flags(&flags)
-        .flags(["-fno-strict-aliasing", "-fwrapv", "-Wno-unused-parameter"])
+        .flags([
+            "-Werror=implicit-function-declaration",
+            "-fno-strict-aliasing",
+            "-fwrapv",
+            "-Wno-unused-parameter",
+        ])
         .compile("shim");
 
     let bind = |functions, types| {

@@ -3,6 +3,8 @@
 //! A `#[pg_test]` runs inside pgrx's server. The others are clients, each with a server of its own,
 //! so that they can crash it, and so that no other test's transaction holds back their VACUUM.
 
+#[cfg(test)]
+mod btree;
 mod catalog;
 #[cfg(test)]
 mod gist;

@@ -2,6 +2,8 @@
 //! `docs/architecture.md` describes the parts and the rules between them.
 
 mod api;
+mod batch;
+mod btree;
 mod build;
 mod gist;
 mod opclass;
@@ -17,6 +19,7 @@ pgrx::pg_module_magic!(name, version);
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     settings::register();
+    batch::install::<btree::Btrees>();
 }
 
 #[cfg(any(test, feature = "pg_test"))]

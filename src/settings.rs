@@ -5,10 +5,21 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 pub static ENABLE_GIST_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_GIST_INSERT: GucSetting<bool> = GucSetting::<bool>::new(true);
 
+pub static ENABLE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_UNIQUE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_PREFETCH: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static EAGER: GucSetting<bool> = GucSetting::<bool>::new(false);
+static BATCH_MEM: GucSetting<i32> = GucSetting::<i32>::new(64 << 10);
+
+/// In bytes.
+pub fn batch_mem() -> usize {
+    BATCH_MEM.get() as usize * 1024
+}
+
 pub fn register() {
-    let switch = |name, summary, when_off, setting| {
+    let switch = |name, summary, detail, setting| {
         let (context, flags) = (GucContext::Userset, GucFlags::EXPLAIN);
-        GucRegistry::define_bool_guc(name, summary, when_off, setting, context, flags);
+        GucRegistry::define_bool_guc(name, summary, detail, setting, context, flags);
     };
     switch(
         c"brisk.enable_gist_scan",
@@ -21,6 +32,40 @@ pub fn register() {
         c"Lets every column guide inserts into brisk_gist indexes.",
         c"When off, PostgreSQL's own GiST descent runs.",
         &ENABLE_GIST_INSERT,
+    );
+    switch(
+        c"brisk.enable_batching",
+        c"Lets a statement gather index entries, and apply them together.",
+        c"When off, each entry goes in with its row.",
+        &ENABLE_BATCHING,
+    );
+    switch(
+        c"brisk.enable_unique_batching",
+        c"Lets a statement work on later rows while a unique check waits for its leaf.",
+        c"When off, a statement with several faulty rows always names the first.",
+        &ENABLE_UNIQUE_BATCHING,
+    );
+    switch(
+        c"brisk.enable_prefetch",
+        c"Reads the B-tree leaves that a statement will need ahead of its inserts.",
+        c"When off, each insert waits for its own leaf.",
+        &ENABLE_PREFETCH,
+    );
+    switch(
+        c"brisk.eager",
+        c"Takes every fast path that is safe, even where it cannot win.",
+        c"This is for tests.",
+        &EAGER,
+    );
+    GucRegistry::define_int_guc(
+        c"brisk.batch_mem",
+        c"Sets the memory for the index entries that one statement gathers.",
+        c"They are applied whenever it is used up.",
+        &BATCH_MEM,
+        64,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::UNIT_KB | GucFlags::EXPLAIN,
     );
     crate::pg::session::reserve_settings(c"brisk");
 }

@@ -33,4 +33,6 @@ counters! {
     GIST_INSERTS = "gist_inserts",
     GIST_CORE_INSERTS = "gist_core_inserts",
     GIST_ENTRIES_KILLED = "gist_entries_killed",
+    ROWS_BATCHED = "rows_batched",
+    LEAVES_PREFETCHED = "leaves_prefetched",
 }

@@ -1,5 +1,6 @@
 //! `make bench`, `make demo` and `make psql`. `docs/benchmarks.md` gives the method.
 
+mod btree_insert;
 mod build;
 mod insert;
 mod pgbench;
@@ -17,7 +18,7 @@ use crate::server::Server;
 
 type Part = fn(&mut Server, &mut Report) -> Result<()>;
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: &[(&str, Part)] = &[
     ("build", |server, report| build::compare(server, report, &workload::ALL)),
     ("probe", |server, report| probe::compare(server, report, &workload::ALL)),
     ("spill", build::spill),
@@ -25,6 +26,11 @@ const PARTS: [(&str, Part); 7] = [
     ("exclude", |server, report| insert::exclude(server, report, 0)),
     ("exclude-large", |server, report| insert::exclude(server, report, server.rows)),
     ("filled", insert::filled),
+    ("btree-cold", btree_insert::cold),
+    ("btree-cached", btree_insert::cached),
+    ("btree-grid", btree_insert::grid),
+    ("btree-small", btree_insert::small),
+    ("btree-pgbench", pgbench::writes),
 ];
 
 /// A make variable.
@@ -42,9 +48,9 @@ fn count(name: &str, default: usize) -> Result<usize> {
 
 fn chosen_parts() -> Result<Vec<(&'static str, Part)>> {
     let Some(names) = variable("PART") else { return Ok(PARTS.into()) };
-    let known = PARTS.map(|(name, _)| name).join(", ");
+    let known = PARTS.iter().map(|part| part.0).collect::<Vec<_>>().join(", ");
     let find = |name| {
-        let part = PARTS.into_iter().find(|part| part.0 == name);
+        let part = PARTS.iter().copied().find(|part| part.0 == name);
         part.with_context(|| format!("no part is called {name}; the parts are {known}"))
     };
     names.split([',', ' ']).filter(|name| !name.is_empty()).map(find).collect()

@@ -1,4 +1,4 @@
-//! Whole read-only transactions, and what the extension costs queries that do not use it.
+//! Whole transactions, and what the extension costs queries that do not use it.
 
 use anyhow::{Context, Result};
 use brisk_cluster::run;
@@ -33,12 +33,12 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
 
     let rounds = 2 * server.rounds + 1;
     let [key, brisk] = server.interleave(rounds, ["plain", "brisk"], |server, database| {
-        throughput(server, database, "prepared")
+        throughput(server, database, &["--select-only", "--protocol=prepared"])
     })?;
     report.add("pgbench -S -M prepared", "tps", brisk, ("primary key", key), Target::AtLeast(0.9));
     let [plain, installed] =
         server.interleave(rounds, ["plain", "installed"], |server, database| {
-            throughput(server, database, "simple")
+            throughput(server, database, &["--select-only"])
         })?;
     report.add(
         "pgbench -S on the primary key",
@@ -51,18 +51,23 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
     databases.iter().try_for_each(|(database, _)| server.run(&format!("DROP DATABASE {database}")))
 }
 
-fn throughput(server: &Server, database: &str, protocol: &str) -> Result<f64> {
-    let options = [
-        "--select-only",
-        "--no-vacuum",
-        "--client=4",
-        "--jobs=2",
-        "--time",
-        SECONDS,
-        "--protocol",
-        protocol,
-    ];
-    let output = run(server.cluster.program("pgbench").args(options).arg(database))?;
+/// The usual transaction, with the library loaded and without. Its commits do not wait for the
+/// disk, which would hide a cost.
+pub fn writes(server: &mut Server, report: &mut Report) -> Result<()> {
+    let scale = server.rows.div_ceil(100_000).to_string();
+    server.run("CREATE DATABASE plain")?;
+    run(server.cluster.program("pgbench").args(["--initialize", "--scale", &scale, "plain"]))?;
+    let [without, with] = server.interleave(4 * server.rounds + 1, ["", "pg_brisk"], |server, library| {
+        let target = format!("dbname=plain options='-c synchronous_commit=off -c session_preload_libraries={library}'");
+        throughput(server, &target, &["--protocol=prepared"])
+    })?;
+    report.add("pgbench -M prepared", "tps", with, ("not loaded", without), Target::AtLeast(0.97));
+    server.run("DROP DATABASE plain")
+}
+
+fn throughput(server: &Server, database: &str, options: &[&str]) -> Result<f64> {
+    let usual = ["--no-vacuum", "--client=4", "--jobs=2", "--time", SECONDS];
+    let output = run(server.cluster.program("pgbench").args(usual).args(options).arg(database))?;
     let figure = output.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next());
     Ok(figure.context("pgbench printed no throughput")?.parse()?)
 }

@@ -23,7 +23,10 @@ struct Line {
 }
 
 #[derive(Default)]
-pub struct Report(Vec<Line>);
+pub struct Report {
+    lines: Vec<Line>,
+    tables: Vec<String>,
+}
 
 /// Three significant digits.
 fn round(figure: f64) -> String {
@@ -58,23 +61,27 @@ impl Line {
     }
 }
 
+/// The first row is the head.
+fn markdown<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        format!("| {} |\n", cells.join(" | "))
+    };
+    let mut lines: Vec<_> = rows.iter().map(line).collect();
+    lines.insert(1, format!("|{}|\n", widths.map(|width| "-".repeat(width + 2)).join("|")));
+    lines.concat()
+}
+
 fn print_table<const N: usize>(
     server: &Server,
     head: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) {
     let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    println!("\nPostgreSQL {}, {} rows\n", server.version, server.rows);
-    for (number, row) in rows.iter().enumerate() {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        println!("| {} |", cells.join(" | "));
-        if number == 0 {
-            println!("|{}|", widths.map(|width| "-".repeat(width + 2)).join("|"));
-        }
-    }
+    println!("\nPostgreSQL {}, {} rows\n\n{}", server.version, server.rows, markdown(&rows));
 }
 
 impl Report {
@@ -86,7 +93,12 @@ impl Report {
         baseline: (&'static str, f64),
         target: Target,
     ) {
-        self.0.push(Line { measure: measure.into(), unit, ours, baseline, target });
+        self.lines.push(Line { measure: measure.into(), unit, ours, baseline, target });
+    }
+
+    /// Adds figures that have no target, under a head of their own.
+    pub fn add_table<const N: usize>(&mut self, rows: &[[String; N]]) {
+        self.tables.push(markdown(rows));
     }
 
     pub fn print(&self, server: &Server) {
@@ -97,12 +109,13 @@ impl Report {
         print_table(
             server,
             ["measure", "pg_brisk", "against", "ratio", "target"],
-            self.0.iter().map(row),
+            self.lines.iter().map(row),
         );
+        self.tables.iter().for_each(|table| println!("{table}"));
     }
 
     fn against_stock(&self) -> impl Iterator<Item = &Line> {
-        self.0.iter().filter(|line| line.baseline.0 == "gist")
+        self.lines.iter().filter(|line| line.baseline.0 == "gist")
     }
 
     pub fn print_against_stock(&self, server: &Server) {

@@ -1,10 +1,13 @@
 //! The server under test.
 
+use std::fs::File;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use brisk_cluster::Cluster;
 use postgres::Client;
+use rustix::fs::{Advice, fadvise};
+use walkdir::WalkDir;
 
 use crate::workload::{Method, Workload};
 
@@ -33,12 +36,27 @@ impl Server {
         eprintln!("==> starting a throw-away server");
         let cluster = Cluster::new(&SETTINGS)?;
         let mut client = cluster.connect("postgres")?;
-        client.batch_execute("CREATE EXTENSION btree_gist; CREATE EXTENSION pg_brisk")?;
+        client.batch_execute(
+            "CREATE EXTENSION btree_gist; CREATE EXTENSION pg_prewarm; CREATE EXTENSION pg_brisk",
+        )?;
         client.batch_execute(include_str!("../workloads.sql"))?;
         let number: i32 =
             client.query_one("SELECT current_setting('server_version_num')::int", &[])?.get(0);
         let (major, minor) = (number / 10_000, number % 10_000);
         Ok(Self { client, cluster, version: format!("{major}.{minor}"), major, rows, rounds })
+    }
+
+    /// Restarts the server with none of its tables and indexes in the kernel's cache.
+    pub fn restart_cold(&mut self) -> Result<()> {
+        self.cluster.stop()?;
+        for entry in WalkDir::new(self.cluster.data().join("base")) {
+            let file = File::open(entry?.path())?;
+            file.sync_data()?;
+            fadvise(&file, 0, None, Advice::DontNeed)?;
+        }
+        self.cluster.start()?;
+        self.client = self.cluster.connect("postgres")?;
+        Ok(())
     }
 
     pub fn run(&mut self, sql: &str) -> Result<()> {

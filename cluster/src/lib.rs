@@ -82,6 +82,10 @@ impl Cluster {
         started.map(drop).with_context(|| self.log())
     }
 
+    pub fn stop(&self) -> Result<()> {
+        run(self.program("pg_ctl").args(["stop", "--mode=fast", "--timeout=600"])).map(drop)
+    }
+
     /// Stops without a checkpoint, as a crash would.
     pub fn stop_immediately(&self) -> Result<()> {
         run(self.program("pg_ctl").args(["stop", "--mode=immediate"])).map(drop)

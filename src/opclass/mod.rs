@@ -3,9 +3,10 @@
 mod column;
 mod comparators;
 mod distance;
-mod elements;
+pub mod elements;
 mod search;
 mod support;
 mod types;
 
+pub use self::types::element_ordered_by;
 pub use column::{Column, Columns};

@@ -36,6 +36,17 @@ impl Failure {
 /// `call` does not panic, and holds nothing that needs dropping: an error jumps over its frame.
 #[inline(always)]
 pub unsafe fn pg_guard_ffi_boundary<T, F: FnOnce() -> T>(call: F) -> T {
+    // SAFETY: as the caller promises.
+    unsafe { outcome(call) }.unwrap_or_else(|failure| failure.raise())
+}
+
+/// Calls the server, and returns any error. Nothing has been cleaned up then, so the caller must
+/// raise that error or another.
+///
+/// # Safety
+/// As for [`pg_guard_ffi_boundary`].
+#[inline(always)]
+pub(super) unsafe fn outcome<T, F: FnOnce() -> T>(call: F) -> Result<T, Failure> {
     unsafe extern "C-unwind" fn run<T, F: FnOnce() -> T>(state: *mut c_void) {
         // SAFETY: this is the pair below, and it runs once.
         unsafe {
@@ -47,10 +58,7 @@ pub unsafe fn pg_guard_ffi_boundary<T, F: FnOnce() -> T>(call: F) -> T {
     // SAFETY: without an error, `run` has written the result.
     unsafe {
         let error = sys::bare::brisk_try(Some(run::<T, F>), (&raw mut state).cast());
-        if !error.is_null() {
-            Failure(error).raise();
-        }
-        state.1.assume_init()
+        if error.is_null() { Ok(state.1.assume_init()) } else { Err(Failure(error)) }
     }
 }
 
@@ -77,11 +85,8 @@ pub unsafe fn guard<T>(body: impl FnOnce() -> T) -> T {
     panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| unsafe { report(payload) })
 }
 
-/// Runs `work`, and returns any error. Nothing has been cleaned up then, so the caller must raise
-/// that error or another.
+/// Like [`outcome`], for work of our own.
 pub(super) fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     // SAFETY: the guard stops every panic, and `work` is gone when it jumps.
-    let through_server = || unsafe { pg_guard_ffi_boundary(|| guard(work)) };
-    panic::catch_unwind(AssertUnwindSafe(through_server))
-        .map_err(|payload| *payload.downcast().expect("the boundary raises only failures"))
+    unsafe { outcome(|| guard(work)) }
 }

@@ -38,7 +38,9 @@ impl IndexOnly {
             for column in 0..index.columns() {
                 let column_type = match column < index.key_columns() {
                     true => index.opclass_type(column),
-                    false => sys::brisk_attribute_type(index.descriptor(), column as i32),
+                    false => {
+                        (*sys::brisk_attribute_form(index.descriptor(), column as i32)).atttypid
+                    }
                 };
                 sys::TupleDescInitEntry(
                     descriptor,

@@ -1,13 +1,39 @@
 //! The server's lists.
 
-use super::sys;
+use super::{Oid, sys};
+
+/// # Safety
+/// `list` is null or a list, and does not change during the iteration.
+#[inline]
+unsafe fn cells(list: *const sys::List, first: usize) -> impl Iterator<Item = sys::ListCell> {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let length = list.as_ref().map_or(0, |list| list.length as usize);
+        (first..length).map(move |at| *(*list).elements.add(at))
+    }
+}
 
 /// # Safety
 /// `list` is null or a list of pointers to `T`, and does not change during the iteration.
 pub(super) unsafe fn pointers<T>(list: *const sys::List) -> impl Iterator<Item = *mut T> {
     // SAFETY: as the caller promises.
-    unsafe {
-        let length = list.as_ref().map_or(0, |list| list.length as usize);
-        (0..length).map(move |at| (*(*list).elements.add(at)).ptr_value.cast())
-    }
+    unsafe { pointers_from(list, 0) }
+}
+
+/// # Safety
+/// As for [`pointers`].
+#[inline]
+pub(super) unsafe fn pointers_from<T>(
+    list: *const sys::List,
+    first: usize,
+) -> impl Iterator<Item = *mut T> {
+    // SAFETY: as the caller promises.
+    unsafe { cells(list, first).map(|cell| cell.ptr_value.cast()) }
+}
+
+/// # Safety
+/// `list` is null or a list of OIDs, and does not change during the iteration.
+pub(super) unsafe fn oids(list: *const sys::List) -> impl Iterator<Item = Oid> {
+    // SAFETY: as the caller promises.
+    unsafe { cells(list, 0).map(|cell| cell.oid_value) }
 }

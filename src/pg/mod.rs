@@ -5,16 +5,21 @@
 //! panic leaves them alone.
 
 pub mod am;
+pub mod btree;
 pub mod buffer;
 pub mod bulk;
+pub mod copy;
 pub mod core_gist;
 pub mod core_scan;
 pub mod error;
 pub mod fmgr;
+pub mod former;
 pub mod gist_support;
 pub mod guard;
 pub mod heap;
+pub mod hooks;
 pub mod index_only;
+pub mod input;
 mod list;
 pub mod memory;
 pub mod order;
@@ -25,6 +30,7 @@ pub mod range;
 pub mod relation;
 pub mod scan;
 pub mod session;
+pub mod statement;
 pub mod temp_file;
 pub mod tuple;
 pub mod value;

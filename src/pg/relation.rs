@@ -2,12 +2,13 @@
 
 use std::ffi::CStr;
 use std::fmt;
+use std::ops::Deref;
 
 use smallvec::SmallVec;
 
 use super::error::{Code, Error};
 use super::value::Value;
-use super::{BlockNumber, Oid, sys};
+use super::{BlockNumber, Oid, list, sys};
 
 /// A table that the server holds open for us.
 pub struct Table(pub(super) sys::Relation);
@@ -19,7 +20,8 @@ impl Table {
         Self(relation)
     }
 
-    pub(super) fn oid(&self) -> Oid {
+    #[inline]
+    pub fn oid(&self) -> Oid {
         // SAFETY: the relation is open.
         unsafe { (*self.0).rd_id }
     }
@@ -27,6 +29,103 @@ impl Table {
     pub(super) fn owner(&self) -> Oid {
         // SAFETY: the relation is open.
         unsafe { (*(*self.0).rd_rel).relowner }
+    }
+
+    fn kind(&self) -> u8 {
+        // SAFETY: the relation is open.
+        unsafe { (*(*self.0).rd_rel).relkind as u8 }
+    }
+
+    pub(super) fn is_partitioned(&self) -> bool {
+        self.kind() == sys::RELKIND_PARTITIONED_TABLE
+    }
+
+    /// Whether it is a user's table, and stored in the usual way.
+    pub fn is_user_heap(&self) -> bool {
+        // SAFETY: the relation is open.
+        let method = unsafe { (*(*self.0).rd_rel).relam };
+        self.kind() == sys::RELKIND_RELATION
+            && method == sys::HEAP_TABLE_AM_OID
+            && !is_system(self.oid())
+    }
+
+    fn has_trigger(&self, test: impl FnOnce(&sys::TriggerDesc) -> bool) -> bool {
+        // SAFETY: the relation is open, and the server does not run while this is borrowed.
+        unsafe { (*self.0).trigdesc.as_ref() }.is_some_and(test)
+    }
+
+    pub(super) fn has_before_row_triggers(&self) -> bool {
+        self.has_trigger(|has| has.trig_insert_before_row || has.trig_update_before_row)
+    }
+
+    pub(super) fn has_after_insert_triggers(&self) -> bool {
+        self.has_trigger(|has| has.trig_insert_after_row || has.trig_insert_after_statement)
+    }
+
+    pub(super) fn has_trigger_conditions(&self) -> bool {
+        // SAFETY: the descriptor lists this many triggers.
+        self.has_trigger(|has| unsafe {
+            (0..has.numtriggers as usize).any(|at| !(*has.triggers.add(at)).tgqual.is_null())
+        })
+    }
+
+    /// Whether inserting a row runs code that may do more than store it.
+    pub(super) fn acts_on_rows(&self) -> bool {
+        self.has_before_row_triggers() || !(self.is_user_heap() || self.is_partitioned())
+    }
+
+    /// # Safety
+    /// The relation is locked.
+    pub(super) unsafe fn open_locked(oid: Oid) -> Held<Self> {
+        let lock = sys::NoLock as sys::LOCKMODE;
+        // SAFETY: as the caller promises.
+        let raw = unsafe { sys::relation_open(oid, lock) };
+        Held { relation: Self(raw), raw, lock }
+    }
+
+    pub(super) fn hold(&self) -> Held<Self> {
+        // SAFETY: an open relation is locked.
+        unsafe { Self::open_locked(self.oid()) }
+    }
+
+    /// Opens the indexes of a table that is locked for an insert, in the order of its entries.
+    pub fn open_indexes(&self) -> Vec<Held<Index>> {
+        let lock = sys::RowExclusiveLock as sys::LOCKMODE;
+        // SAFETY: the list is a copy, and the table's lock keeps each index from being dropped.
+        unsafe {
+            let open = |raw| Held { relation: Index(raw), raw, lock };
+            let oids = list::oids(sys::RelationGetIndexList(self.0));
+            oids.map(|oid| open(sys::index_open(oid, lock))).collect()
+        }
+    }
+}
+
+fn is_system(relation: Oid) -> bool {
+    relation.to_u32() < sys::FirstNormalObjectId
+}
+
+/// A relation that we hold open ourselves. It is dropped under the resource owner that opened it.
+pub struct Held<R> {
+    relation: R,
+    raw: sys::Relation,
+    lock: sys::LOCKMODE,
+}
+
+impl<R> Deref for Held<R> {
+    type Target = R;
+
+    #[inline]
+    fn deref(&self) -> &R {
+        &self.relation
+    }
+}
+
+impl<R> Drop for Held<R> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: we opened it with this lock.
+            unsafe { sys::relation_close(self.raw, self.lock) }
+        }
     }
 }
 
@@ -54,8 +153,43 @@ impl Index {
         unsafe { &*(*self.0).rd_index }
     }
 
-    pub(super) fn oid(&self) -> Oid {
+    #[inline]
+    pub fn oid(&self) -> Oid {
         self.form().indexrelid
+    }
+
+    pub(super) fn is_system(&self) -> bool {
+        is_system(self.form().indrelid)
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.form().indisready
+    }
+
+    pub fn is_unique(&self) -> bool {
+        self.form().indisunique
+    }
+
+    /// Whether it enforces an exclusion constraint or a deferrable one, and so is searched.
+    pub fn is_searched_by_constraint(&self) -> bool {
+        self.form().indisexclusion || !self.form().indimmediate
+    }
+
+    /// For each column, its position in the table, or `None` for an expression.
+    pub(super) fn table_columns(&self) -> impl Iterator<Item = Option<usize>> {
+        // SAFETY: the catalog row has a number for each column, past the end of the struct.
+        let numbers = unsafe {
+            let first = (&raw const (*(*self.0).rd_index).indkey.values).cast::<i16>();
+            std::slice::from_raw_parts(first, self.columns())
+        };
+        numbers.iter().map(|&number| usize::try_from(number - 1).ok())
+    }
+
+    /// Whether it has neither expressions nor a predicate.
+    pub fn is_plain(&self) -> bool {
+        // SAFETY: the index is open.
+        let has_predicate = unsafe { !sys::RelationGetIndexPredicate(self.0).is_null() };
+        !has_predicate && self.table_columns().all(|column| column.is_some())
     }
 
     #[inline]

@@ -29,6 +29,20 @@ pub fn maintenance_work_mem() -> usize {
     unsafe { sys::maintenance_work_mem as usize * 1024 }
 }
 
+/// How many blocks this backend has read into its buffers.
+#[inline]
+pub fn blocks_read() -> i64 {
+    // SAFETY: the counters are only written by this thread.
+    unsafe { sys::pgBufferUsage.shared_blks_read + sys::pgBufferUsage.local_blks_read }
+}
+
+/// `effective_io_concurrency`, if it is zero or above its default.
+pub fn chosen_io_concurrency() -> Option<usize> {
+    const DEFAULT: usize = if cfg!(feature = "pg18") { 16 } else { 1 };
+    // SAFETY: settings are only written by this thread.
+    Some(unsafe { sys::effective_io_concurrency } as usize).filter(|&n| n == 0 || n > DEFAULT)
+}
+
 /// Makes a misspelt setting under `prefix` an error.
 pub fn reserve_settings(prefix: &std::ffi::CStr) {
     // SAFETY: the server copies the string.

@@ -51,14 +51,21 @@ BriskLockedPage
 brisk_lock_gist_page(Relation index, BlockNumber block, int mode, Snapshot snapshot)
 {
 	Buffer		buffer;
+	Page		page;
 
 	CHECK_FOR_INTERRUPTS();
 	buffer = ReadBuffer(index, block);
+	/* A GiST page is read whole. Asked for at once, its cache misses overlap. */
+	page = BufferGetPage(buffer);
+	__builtin_prefetch(page + BLCKSZ - 1);
+#pragma GCC unroll 8
+	for (int at = 0; at < BLCKSZ; at += 64)
+		__builtin_prefetch(page + at);
 	LockBuffer(buffer, mode);
 	if (snapshot != NULL)
 		PredicateLockPage(index, block, snapshot);
 	gistcheckpage(index, buffer);
-	return (BriskLockedPage) {BufferGetPage(buffer), BufferGetLSNAtomic(buffer), buffer};
+	return (BriskLockedPage) {page, BufferGetLSNAtomic(buffer), buffer};
 }
 
 XLogRecPtr
@@ -110,10 +117,10 @@ brisk_attribute_hash(IndexTuple tuple, int column, TupleDesc desc)
 	return isnull ? 0 : datum_image_hash(value, attribute->attbyval, attribute->attlen);
 }
 
-Oid
-brisk_attribute_type(TupleDesc desc, int column)
+Form_pg_attribute
+brisk_attribute_form(TupleDesc desc, int column)
 {
-	return TupleDescAttr(desc, column)->atttypid;
+	return TupleDescAttr(desc, column);
 }
 
 void

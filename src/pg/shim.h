@@ -3,12 +3,16 @@
 
 #include "access/gist_private.h"
 #include "access/gistscan.h"
+#include "access/nbtree.h"
 #include "access/parallel.h"
 #include "access/tableam.h"
+#include "catalog/pg_inherits.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "storage/buffile.h"
 #include "storage/predicate.h"
+#include "tcop/utility.h"
 #include "utils/index_selfuncs.h"
 #include "utils/multirangetypes.h"
 #include "utils/rangetypes.h"
@@ -39,7 +43,7 @@ void		brisk_file_read(BufFile *file, uint8 *bytes, size_t length);
 Oid			brisk_key_type(Relation index, int column);
 Datum		brisk_attribute(IndexTuple tuple, int column, TupleDesc desc, bool *isnull);
 uint32		brisk_attribute_hash(IndexTuple tuple, int column, TupleDesc desc);
-Oid			brisk_attribute_type(TupleDesc desc, int column);
+Form_pg_attribute brisk_attribute_form(TupleDesc desc, int column);
 void		brisk_require_owner(Relation index);
 void		brisk_restrict_search_path(void);
 
@@ -65,3 +69,38 @@ const uint8 *brisk_read_inet(Datum value, size_t *length, uint8 *bits);
 
 void		brisk_column_statistics(PlannerInfo *root, IndexOptInfo *index, int column,
 									double *distinct, double *correlation);
+
+typedef struct BriskBtree
+{
+	Relation	table;
+	Relation	index;
+	void	   *key;
+	BlockNumber last_leaf;
+} BriskBtree;
+
+void	   *brisk_btree_key(Relation index);
+bool		brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple end);
+bool		brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnull);
+IndexTuple	brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged);
+
+bool		brisk_ends_with_indexes(ModifyTableState *state);
+bool		brisk_may_read_ahead(ModifyTableState *state);
+Relation	brisk_route(ModifyTableState *state, TupleTableSlot **row);
+void		brisk_clear_slot(TupleTableSlot *slot);
+void		brisk_copy_slot(TupleTableSlot *to, TupleTableSlot *from);
+
+typedef struct BriskCopyLine
+{
+	NameData	table;
+	uint64		number;
+	bool		has_text;
+	/* More than an error shows, so that it is cut as the whole line would be. */
+	char		text[112];
+} BriskCopyLine;
+
+bool		brisk_is_called_by_copy(void);
+void		brisk_save_copy_line(BriskCopyLine *line);
+void		brisk_report_copy_line(void *line);
+HeapTuple	brisk_next_new_row(Relation table, ItemPointer tid, CommandId command);
+bool		brisk_is_locked_for_insert(Oid relation);
+FmgrInfo   *brisk_partition_function(Relation table);

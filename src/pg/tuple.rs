@@ -19,11 +19,11 @@ use super::value::{COMPRESSED, Row, UNCOMPRESSED, Value};
 use super::{BlockNumber, sys};
 
 pub const HEADER: usize = size_of::<sys::IndexTupleData>();
-const INFO: usize = offset_of!(sys::IndexTupleData, t_info);
-const HEADER_WITH_NULLS: usize =
+pub(super) const INFO: usize = offset_of!(sys::IndexTupleData, t_info);
+pub(super) const HEADER_WITH_NULLS: usize =
     (HEADER + size_of::<sys::IndexAttributeBitMapData>()).next_multiple_of(8);
 /// The longest varlena, header included, that gets a header of one byte.
-const SHORT_VARLENA: usize = 127;
+pub(super) const SHORT_VARLENA: usize = 127;
 
 /// The address of a row, or of a child page. Orders as the heap does.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -114,19 +114,29 @@ impl<'a> Value<'a> {
     /// The payload of a varlena, detoasted.
     #[inline]
     pub fn varlena(self) -> &'a [u8] {
-        // SAFETY: the value is a varlena, which may be read once it is neither compressed nor
-        // stored elsewhere.
+        self.plain_varlena().unwrap_or_else(|| self.detoasted())
+    }
+
+    fn detoasted(self) -> &'a [u8] {
+        // SAFETY: the value is a varlena.
+        let copy = Self::from_pointer(unsafe { sys::pg_detoast_datum_packed(self.pointer()) });
+        copy.plain_varlena().expect("a detoasted value is plain")
+    }
+
+    /// The payload of a varlena that is neither compressed nor stored elsewhere.
+    #[inline]
+    pub(super) fn plain_varlena(self) -> Option<&'a [u8]> {
+        let bytes: *const u8 = self.pointer();
+        // SAFETY: the value is a varlena, whose header says how long it is.
         unsafe {
-            let mut pointer: *mut sys::varlena = self.pointer();
-            if *pointer.cast::<u8>() & 3 == COMPRESSED || *pointer.cast::<u8>() == EXTERNAL {
-                pointer = sys::pg_detoast_datum_packed(pointer);
-            }
-            let (first, bytes) = (*pointer.cast::<u8>(), pointer.cast::<u8>());
-            match first & 1 {
-                1 => slice::from_raw_parts(bytes.add(1), usize::from(first >> 1) - 1),
-                _ => {
+            match (*bytes, *bytes & 3) {
+                (EXTERNAL, _) | (_, COMPRESSED) => None,
+                (_, UNCOMPRESSED) => {
                     let length = (bytes.cast::<u32>().read_unaligned() >> 2) as usize;
-                    slice::from_raw_parts(bytes.add(VARLENA_HEADER), length - VARLENA_HEADER)
+                    Some(slice::from_raw_parts(bytes.add(VARLENA_HEADER), length - VARLENA_HEADER))
+                }
+                (first, _) => {
+                    Some(slice::from_raw_parts(bytes.add(1), usize::from(first >> 1) - 1))
                 }
             }
         }

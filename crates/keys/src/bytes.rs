@@ -35,6 +35,14 @@ impl Bytes {
         self.length = 0;
     }
 
+    /// Keeps the first `length` bytes, of which there are that many.
+    #[inline(always)]
+    pub fn truncate(&mut self, length: usize) {
+        if length != self.length {
+            *self = Self::from(&self[..length]);
+        }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, byte: u8) {
         self.extend_from_slice(&[byte]);

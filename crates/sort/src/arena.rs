@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 
-use memmap2::MmapMut;
 use prefetch_index::prefetch_index;
 
+use crate::memory::Memory;
 use crate::radix::{self, Entry};
 use crate::record::{self, Record};
 use crate::{BLOCK_BYTES, Host, Source};
 
-const FIRST_CHUNK: usize = 256 << 10;
+const FIRST_CHUNK: usize = 4 << 10;
 const LARGEST_CHUNK: usize = 32 << 20;
 /// Groups this small are compared directly: another radix round would cost more.
 const COMPARISON_LIMIT: usize = 12;
@@ -18,17 +18,8 @@ const MAX_DEPTH: usize = 256;
 /// How many entries ahead of its use a record is fetched into the cache.
 const LOOKAHEAD: usize = 24;
 
-/// Maps memory of its own, which goes back to the operating system when dropped.
-fn allocate(bytes: usize, host: &impl Host) -> MmapMut {
-    let map = MmapMut::map_anon(bytes).unwrap_or_else(|_| host.out_of_memory(bytes));
-    // Only a hint. Page faults and TLB misses are most of what the sort costs without it.
-    #[cfg(target_os = "linux")]
-    let _ = map.advise(memmap2::Advice::HugePage);
-    map
-}
-
 struct Chunk {
-    bytes: MmapMut,
+    bytes: Memory,
     used: usize,
 }
 
@@ -53,8 +44,8 @@ impl Arena {
     pub fn push(&mut self, record: Record, host: &impl Host) {
         let size = record.size();
         if self.chunks.last().is_none_or(|chunk| chunk.used + size > chunk.bytes.len()) {
-            let bytes = self.bytes.next_power_of_two().clamp(FIRST_CHUNK, LARGEST_CHUNK);
-            self.chunks.push(Chunk { bytes: allocate(bytes, host), used: 0 });
+            let bytes = self.bytes.max(size).next_power_of_two().clamp(FIRST_CHUNK, LARGEST_CHUNK);
+            self.chunks.push(Chunk { bytes: Memory::new(bytes, host), used: 0 });
         }
         let chunk = self.chunks.last_mut().expect("a chunk has room");
         record.write(&mut chunk.bytes[chunk.used..][..size]);
@@ -79,8 +70,8 @@ impl Arena {
 
     /// Sorts the records, of which there is at least one.
     pub fn sort(self, host: &impl Host) -> SortedArena {
-        let mut order = allocate(self.records * size_of::<Entry>(), host);
-        let mut scratch = allocate(order.len(), host);
+        let mut order = Memory::new(self.records * size_of::<Entry>(), host);
+        let mut scratch = Memory::new(order.len(), host);
         let entries: &mut [Entry] = bytemuck::cast_slice_mut(&mut order);
 
         let mut slots = entries.iter_mut();
@@ -162,7 +153,7 @@ impl<H: Host> Rounds<'_, H> {
 
 pub(crate) struct SortedArena {
     arena: Arena,
-    order: MmapMut,
+    order: Memory,
     next: usize,
 }
 

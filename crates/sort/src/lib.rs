@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod arena;
+mod memory;
 mod merge;
 pub mod radix;
 mod record;

@@ -44,6 +44,12 @@ impl<'a, H: Host> Sorter<'a, H> {
         self.runs.push_back(file.write(source, self.host));
     }
 
+    /// The memory that the records at hand take, and that sorting them will.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.arena.footprint()
+    }
+
     /// How many times memory has filled up.
     pub fn runs_spilled(&self) -> usize {
         self.runs.len()

@@ -1,0 +1,124 @@
+//! An entry that waited fails as it would have at once, and its failure cannot be swallowed.
+
+use std::time::{Duration, Instant};
+
+use postgres::error::SqlState;
+
+use super::{amcheck, export, rows, server};
+use crate::server_tests::harness::Server;
+
+fn prepared() -> Server {
+    let mut server = server(&["brisk.eager = on"]);
+    server.run("CREATE TABLE t (id int PRIMARY KEY, k int, t text); CREATE INDEX ON t (k)");
+    server.run("INSERT INTO t VALUES (90, 0, 'first')");
+    server
+}
+
+/// Row 90 is a duplicate, and row 95 calls `f`.
+const INSERT: &str =
+    "INSERT INTO t SELECT i, CASE i WHEN 95 THEN f() END FROM generate_series(1, 200) i";
+
+#[test]
+fn copy_names_the_line() {
+    let mut server = prepared();
+    let file = export(&mut server, "SELECT i, i, repeat('é', i) FROM generate_series(1, 200) i");
+    // With a volatile condition, COPY takes row after row, and also shows the line's text.
+    for condition in ["", "WHERE random() < 2"] {
+        let sql = format!("COPY t FROM {file} {condition}");
+        let before = server.counter("rows_batched");
+        let ours = server.fails(&sql, SqlState::UNIQUE_VIOLATION);
+        assert!(server.counter("rows_batched") > before + 150);
+        server.run("BEGIN; SET LOCAL brisk.enable_batching = off");
+        let stock = server.fails(&sql, SqlState::UNIQUE_VIOLATION);
+        server.run("ROLLBACK");
+        assert!(ours.where_().unwrap().starts_with("COPY t, line 90"));
+        assert_eq!(ours, stock);
+    }
+    amcheck(&mut server);
+}
+
+#[test]
+fn no_exception_block_of_a_called_function_catches_the_statements_error() {
+    let mut server = prepared();
+    let bodies = [
+        "PERFORM FROM t; RETURN 1; EXCEPTION WHEN OTHERS THEN RETURN 2;",
+        "PERFORM FROM t; RETURN 1; EXCEPTION WHEN query_canceled THEN RETURN 2;",
+        "PERFORM FROM t; RETURN 1; EXCEPTION WHEN query_canceled THEN RAISE EXCEPTION $$another$$;",
+        "LOOP BEGIN PERFORM FROM t; RETURN 1; EXCEPTION WHEN unique_violation THEN END; END LOOP;",
+    ];
+    for body in bodies {
+        server.run(&format!(
+            "CREATE OR REPLACE FUNCTION f() RETURNS int LANGUAGE plpgsql AS 'BEGIN {body} END'"
+        ));
+        let before = server.counter("rows_batched");
+        let error = server.fails(INSERT, SqlState::UNIQUE_VIOLATION);
+        assert!(server.counter("rows_batched") > before + 90);
+        assert_eq!((error.constraint(), error.where_()), (Some("t_pkey"), None));
+        assert_eq!(server.number("SELECT count(*) FROM t"), 1.0);
+    }
+    amcheck(&mut server);
+}
+
+#[test]
+fn entries_flushed_in_a_subtransaction_outlive_its_abort() {
+    let mut server = prepared();
+    server.run(
+        "DELETE FROM t; CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS
+         'BEGIN PERFORM FROM t; RAISE EXCEPTION $$undo$$; EXCEPTION WHEN OTHERS THEN RETURN 2; END'",
+    );
+    assert!(server.counts("rows_batched", INSERT) >= 199);
+    amcheck(&mut server);
+}
+
+#[test]
+fn a_flush_under_another_user_shows_no_key_that_the_inserter_may_not_see() {
+    let mut server = prepared();
+    server.run(
+        "CREATE FUNCTION f() RETURNS int SECURITY DEFINER LANGUAGE plpgsql AS 'BEGIN PERFORM FROM t; RETURN 1; END';
+         CREATE ROLE writer; GRANT INSERT ON t TO writer; SET ROLE writer",
+    );
+    assert_eq!(server.fails(INSERT, SqlState::UNIQUE_VIOLATION).detail(), None);
+    assert_eq!(server.value("current_user"), "writer");
+    server.run("RESET ROLE");
+    assert!(server.counter("rows_batched") > 90);
+    amcheck(&mut server);
+}
+
+#[test]
+fn a_query_that_a_builtin_function_runs_finds_the_entries() {
+    let mut server = prepared();
+    server.run(
+        "DELETE FROM t;
+         CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS
+         'BEGIN RETURN length(query_to_xml($$SELECT id FROM t WHERE id = 94$$, true, true, $$$$)::text); END'",
+    );
+    assert!(server.counts("rows_batched", INSERT) >= 199);
+    assert!(server.number("SELECT k FROM t WHERE id = 95") > 0.0);
+    amcheck(&mut server);
+}
+
+#[test]
+fn a_cancel_in_mid_flush_is_prompt_and_loses_nothing() {
+    let mut server = server(&["brisk.batch_mem = 1GB"]);
+    server.run(&format!(
+        "CREATE TABLE t AS {}; CREATE INDEX ix ON t (t) WITH (fillfactor = 10); CREATE INDEX ON t (t, k) WITH (fillfactor = 10)",
+        rows(1, 60_000)
+    ));
+    let (mut writer, size) = (server.connect(), server.number("pg_relation_size('ix')"));
+    let pid = writer.value("pg_backend_pid()");
+    // Only the flush makes this index grow, and only entries with one key can, at that fillfactor.
+    let sql = "INSERT INTO t SELECT i, i, CASE WHEN i % 20 = 0 THEN '00' ELSE md5(i::text) END
+               FROM generate_series(1, 250000) i";
+    let thread = std::thread::spawn(move || (writer.attempt(sql), writer));
+    server.wait_until(&format!("pg_relation_size('ix') > {size}"));
+    let start = Instant::now();
+    server.run(&format!("SELECT pg_cancel_backend({pid})"));
+    let (result, mut writer) = thread.join().unwrap();
+    assert_eq!(*result.unwrap_err().code(), SqlState::QUERY_CANCELED);
+    assert!(start.elapsed() < Duration::from_secs(10));
+    assert!(writer.counter("rows_batched") > 200_000);
+
+    assert!(writer.counts("rows_batched", &format!("INSERT INTO t {}", rows(1, 1000))) > 900);
+    assert_eq!(server.number("SELECT count(*) FROM t WHERE t >= ''"), 61_000.0);
+    amcheck(&mut server);
+}

@@ -1,0 +1,112 @@
+//! Entries of every type and column option are what stock would have stored.
+
+use super::{amcheck, server, work};
+
+/// A type, and its value for the integer `h`.
+const TYPES: &[(&str, &str)] = &[
+    ("bool", "h % 2 = 0"),
+    ("int2", "h % 30000"),
+    ("int4", "h"),
+    ("int8", "h::int8 * h * sign(h)::int"),
+    ("oid", "h"),
+    ("money", "h"),
+    ("float4", "(ARRAY['NaN', '-0', '0', '-inf', h::text])[abs(h) % 5 + 1]"),
+    ("float8", "(ARRAY['NaN', '-0', '0', 'inf', (h / 7.0)::text])[abs(h) % 5 + 1]"),
+    ("numeric", "round(h / 1000.0, abs(h) % 6 - 2)"),
+    ("date", "date '2000-01-01' + h % 5000"),
+    ("timetz", "timetz '12:00+00' AT TIME ZONE (h % 12 * interval '1 hour') + h * interval '1 ms'"),
+    ("timestamptz", "to_timestamp(h)"),
+    ("interval", "make_interval(months => h % 3, days => h % 70)"),
+    ("uuid", "md5(h::text)"),
+    ("macaddr", "left(md5(h::text), 12)"),
+    ("inet", "set_masklen(inet '128.0.0.0' + h, abs(h) % 33)"),
+    ("varbit", "substring(h::bit(32) FOR abs(h) % 33)"),
+    ("bytea", "substring(int8send(h % 70000) FROM abs(h) % 9)"),
+    ("char(12)", "left(h::text, abs(h) % 11)"),
+    ("text", "repeat(left(md5(h::text), abs(h) % 33), abs(h) % 31)"),
+    ("text COLLATE \"en-x-icu\"", "translate(h::text, '1234', 'aAé ')"),
+    ("text COLLATE folding", "translate((h % 9999)::text, '1234', 'aAbB')"),
+    ("mood", "(enum_range(NULL::mood))[abs(h) % 4 + 1]"),
+    ("int[]", "ARRAY[h % 5, h]"),
+    ("int4range", "int4range(h / 2, h / 2 + 5)"),
+    ("jsonb", "jsonb_build_object('a', h)"),
+    ("\"char\"", "h % 128"),
+];
+
+#[test]
+fn every_type_and_option() {
+    let mut server = server(&["shared_buffers = 16MB", "brisk.eager = on"]);
+    server.run(
+        "CREATE EXTENSION pageinspect; CREATE TYPE mood AS ENUM ('a', 'c', 'd');
+         CREATE COLLATION folding (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+    );
+    server.run("ALTER TYPE mood ADD VALUE 'b' BEFORE 'c'");
+    for (name, value) in TYPES {
+        server.run(&format!(
+            "CREATE TABLE source AS
+             SELECT i::int2 % 3 AS s, CASE WHEN i % 17 > 0 THEN ({value})::{name} END AS v, nullif(i, 5)::int8 AS i
+             FROM generate_series(1, 3000) i, hashint4(i) h"
+        ));
+        let mut entries = |switch: &str| {
+            server.run(&format!(
+                "SET brisk.enable_batching = {switch}; CREATE TABLE t (LIKE source);
+                 CREATE INDEX ON t (v); CREATE INDEX ON t (v DESC, i); CREATE INDEX ON t (s DESC NULLS LAST, v NULLS FIRST);
+                 CREATE INDEX ix ON t (s, v) INCLUDE (i)"
+            ));
+            for half in 0..2 {
+                let sql =
+                    format!("INSERT INTO t SELECT * FROM source WHERE coalesce(i, 1) % 2 = {half}");
+                assert_eq!(work(&mut server, &sql).0 >= 1000, switch == "on", "{name}");
+            }
+            amcheck(&mut server);
+            server.run(
+                "SELECT htid, itemlen, nulls, vars, data
+                 FROM generate_series(1, pg_relation_size('ix') / 8192 - 1) block,
+                      bt_page_stats('ix', block) page, bt_page_items('ix', block)
+                 WHERE page.type = 'l' AND (itemoffset > 1 OR btpo_next = 0) ORDER BY htid;
+                 DROP TABLE t",
+            )
+        };
+        let (ours, stock) = (entries("on"), entries("off"));
+        assert!(ours.len() == 3000 && ours == stock, "{name}");
+        server.run("DROP TABLE source");
+    }
+}
+
+#[test]
+fn values_that_are_compressed_or_stored_elsewhere_go_in_at_once() {
+    let mut server = server(&["brisk.eager = on"]);
+    server.run(
+        "CREATE TABLE t (v text, n name); CREATE INDEX ON t (v); CREATE INDEX ON t (n);
+         CREATE TABLE source AS SELECT repeat(md5(i::text), i) AS v, 'n' || i FROM generate_series(1, 1000) i",
+    );
+    assert!((10..20).contains(&work(&mut server, "INSERT INTO t TABLE source").0));
+    amcheck(&mut server);
+}
+
+#[test]
+fn a_comparator_that_runs_queries() {
+    let mut server = server(&["brisk.eager = on"]);
+    server.run(
+        "CREATE TABLE sign AS SELECT -1 AS sign;
+         CREATE FUNCTION backwards(int, int) RETURNS int VOLATILE LANGUAGE plpgsql
+             AS 'BEGIN RETURN (SELECT sign * btint4cmp($1, $2) FROM public.sign); END';
+         CREATE OPERATOR CLASS backwards FOR TYPE int USING btree AS OPERATOR 1 >, OPERATOR 2 >=,
+             OPERATOR 3 =, OPERATOR 4 <=, OPERATOR 5 <, FUNCTION 1 backwards(int, int);
+         CREATE TABLE t (id int); CREATE INDEX ON t (id backwards); CREATE INDEX ON t (id)",
+    );
+    assert!(
+        work(&mut server, "INSERT INTO t SELECT hashint4(i) FROM generate_series(1, 1000) i").0
+            > 900
+    );
+    amcheck(&mut server);
+}
+
+#[test]
+fn temporary_tables() {
+    let mut server = server(&["brisk.eager = on", "temp_buffers = 100"]);
+    server.run("CREATE TEMP TABLE t (id int PRIMARY KEY, k int, t text); CREATE INDEX ON t (t)");
+    let (rows, leaves) = work(&mut server, &format!("INSERT INTO t {}", super::rows(1, 50_000)));
+    assert!(rows > 49_000 && leaves > 100);
+    amcheck(&mut server);
+}

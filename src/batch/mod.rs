@@ -1,0 +1,174 @@
+//! The batch scope: while one statement makes its rows, their index entries may wait in memory.
+//! They are applied before anything can look for them.
+//!
+//! A scope lives on the stack of its statement, so no entry outlasts the statement or its
+//! subtransaction: after an error the rows are dead, and their entries are simply dropped.
+
+mod host;
+mod listener;
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+pub use self::host::BatchHost;
+pub use self::listener::{Feeder, install};
+use crate::pg::error::{Code, Error};
+use crate::pg::guard::Failure;
+use crate::pg::statement::{Insertion, Reader, Statement};
+use crate::pg::tuple::Tid;
+use crate::settings;
+
+/// A statement's first rows pass straight through: most statements have few.
+const FIRST_ROWS: u32 = 32;
+const LONGEST_REST: u32 = 1 << 16;
+
+/// One kind of index's share of a scope.
+pub trait Client: Any {
+    fn new(statement: &Statement) -> Self
+    where
+        Self: Sized;
+
+    /// The memory that its waiting entries take.
+    fn bytes(&self) -> usize;
+    fn is_empty(&self) -> bool;
+    /// Applies them all.
+    fn flush(&mut self, statement: &Statement);
+}
+
+pub struct Scope {
+    /// Borrowed while a client works. Dropped before the statement.
+    clients: RefCell<Vec<Box<dyn Client>>>,
+    pub statement: Statement,
+    /// How many more rows pass straight through, and how many will after the next interruption.
+    rest: Cell<(u32, u32)>,
+    last_row: Cell<Tid>,
+    /// The error of a flush that something else than the statement had called for.
+    failure: Cell<Option<Failure>>,
+}
+
+thread_local! {
+    static INNERMOST: RefCell<Option<Rc<Scope>>> = const { RefCell::new(None) };
+}
+
+/// Lends out the innermost scope, if there is one.
+#[inline]
+fn with_scope<T>(work: impl FnOnce(&Scope) -> T) -> Option<T> {
+    INNERMOST.with_borrow(Clone::clone).map(|scope| work(&scope))
+}
+
+/// Hands an entry to the client `C`, if it is one of a statement that has made many rows.
+#[inline]
+pub fn offer<C: Client, T>(
+    insertion: &Insertion,
+    take: impl FnOnce(&mut C, &Statement) -> Option<T>,
+) -> Option<T> {
+    with_scope(|scope| {
+        if !scope.statement.makes(insertion) {
+            return None;
+        }
+        // COPY has no input node at which to count its rows.
+        if scope.statement.copy().is_some()
+            && scope.last_row.replace(insertion.tid) != insertion.tid
+        {
+            scope.count_row();
+        }
+        scope.is_active().then(|| scope.with_client(take))??
+    })?
+}
+
+/// Applies any waiting entries whose rows `reader` could see.
+#[inline]
+pub fn flush_for(reader: Reader) {
+    with_scope(|scope| {
+        if scope.statement.is_seen_by(reader) {
+            scope.flush_for_another();
+        }
+    });
+}
+
+impl Scope {
+    fn new(statement: Statement) -> Self {
+        let rows = if settings::EAGER.get() { 0 } else { FIRST_ROWS + 1 };
+        Self {
+            clients: RefCell::default(),
+            statement,
+            rest: Cell::new((rows, rows)),
+            last_row: Cell::new(Tid(0)),
+            failure: Cell::new(None),
+        }
+    }
+
+    #[inline]
+    fn raise_failure(&self) {
+        if let Some(failure) = self.failure.get() {
+            failure.raise();
+        }
+    }
+
+    #[inline]
+    fn count_row(&self) {
+        self.raise_failure();
+        let (rows, next) = self.rest.get();
+        self.rest.set((rows.saturating_sub(1), next));
+    }
+
+    #[inline]
+    fn is_active(&self) -> bool {
+        self.rest.get().0 == 0
+    }
+
+    /// Lends out the client `C`, and then keeps all clients within `brisk.batch_mem`. Returns
+    /// `None` if a client is already at work, and has come here through a user's comparator.
+    #[inline]
+    pub fn with_client<C: Client, T>(
+        &self,
+        work: impl FnOnce(&mut C, &Statement) -> T,
+    ) -> Option<T> {
+        let (mut clients, statement) = (self.clients.try_borrow_mut().ok()?, &self.statement);
+        let at = clients.iter().position(|client| (&**client as &dyn Any).is::<C>());
+        let at = at.unwrap_or_else(|| {
+            clients.push(statement.lasting(|| Box::new(C::new(statement))));
+            clients.len() - 1
+        });
+        let result = work((&mut *clients[at] as &mut dyn Any).downcast_mut()?, statement);
+        if clients.iter().map(|client| client.bytes()).sum::<usize>() >= settings::batch_mem() {
+            self.flush(&mut clients);
+        }
+        Some(result)
+    }
+
+    fn flush(&self, clients: &mut [Box<dyn Client>]) {
+        for client in clients.iter_mut().filter(|client| !client.is_empty()) {
+            self.statement.as_itself(None, || client.flush(&self.statement));
+        }
+    }
+
+    /// Flushes once the statement has made its last row.
+    fn finish(&self) {
+        self.raise_failure();
+        self.flush(&mut self.clients.borrow_mut());
+    }
+
+    /// Flushes on behalf of something that the statement has called.
+    ///
+    /// That may be inside an EXCEPTION block, which must neither take the statement's error for its
+    /// own nor let the statement go on without its entries. So the error is kept for the statement
+    /// to raise, and what unwinds the caller is a cancel, which WHEN OTHERS does not catch.
+    fn flush_for_another(&self) {
+        let Ok(mut clients) = self.clients.try_borrow_mut() else { return };
+        if self.failure.get().is_none() && clients.iter().any(|client| !client.is_empty()) {
+            self.failure.set(self.statement.attempt(|| self.flush(&mut clients)).err());
+            // This is likely to happen for every row, and batches of one cost more than none.
+            let rows = self.rest.get().1;
+            self.rest.set((rows, LONGEST_REST.min(2 * rows)));
+        }
+        if self.failure.get().is_some() {
+            Error::new(
+                Code::ERRCODE_QUERY_CANCELED,
+                "canceling a query whose calling statement has failed",
+            )
+            .raise();
+        }
+    }
+}

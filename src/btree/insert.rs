@@ -1,0 +1,217 @@
+//! One statement's inserts into B-trees.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::lane::{self, Lane, Way};
+use super::prefetch::{Pace, Window};
+use super::queue::{Queue, Waiting};
+use super::sorted::Target;
+use crate::batch::Client;
+use crate::pg::btree::Check;
+use crate::pg::copy::CopyIn;
+use crate::pg::memory::Scratch;
+use crate::pg::relation::Table;
+use crate::pg::statement::{Insertion, Statement};
+use crate::pg::tuple::Tid;
+use crate::pg::value::Row;
+use crate::{settings, stats};
+
+pub struct Inserts {
+    lanes: Vec<Lane>,
+    /// The lanes of each table that has had a row, by its OID.
+    tables: BTreeMap<u32, Range<usize>>,
+    queue: Queue,
+    /// The memory that all the lanes' batches take.
+    batch_bytes: usize,
+    last_batched: Option<(u32, Tid)>,
+    pace: Pace,
+    scratch: Scratch,
+    /// Rows whose leaves have been prefetched. Only those of a COPY have a TID yet.
+    previewed: Window<Option<Tid>>,
+    /// Whether to take rows from the input early. Their errors would come early too.
+    reads_ahead: bool,
+    has_previews: bool,
+    /// ON CONFLICT reads a leaf before it inserts, so whole rows are timed.
+    times_rows: bool,
+}
+
+impl Client for Inserts {
+    fn new(statement: &Statement) -> Self {
+        Self {
+            lanes: Vec::new(),
+            tables: BTreeMap::new(),
+            queue: Queue::default(),
+            batch_bytes: 0,
+            last_batched: None,
+            pace: Pace::new(),
+            scratch: Scratch::new(),
+            previewed: Window::default(),
+            reads_ahead: settings::ENABLE_UNIQUE_BATCHING.get(),
+            has_previews: statement.has_conflict_clause(),
+            times_rows: statement.has_conflict_clause(),
+        }
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.batch_bytes + self.queue.bytes()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.bytes() == 0
+    }
+
+    fn flush(&mut self, statement: &Statement) {
+        self.drain_queue(statement);
+        (0..self.lanes.len()).for_each(|lane| self.apply_batch(lane));
+    }
+}
+
+impl Inserts {
+    #[inline]
+    fn lanes_of(&mut self, statement: &Statement, table: &Table) -> Range<usize> {
+        let Self { tables, lanes, has_previews, .. } = self;
+        let open = || {
+            let first = lanes.len();
+            lanes.extend(statement.lasting(|| lane::of_table(statement, table)));
+            *has_previews |= lanes[first..].iter().any(Lane::can_preview);
+            first..lanes.len()
+        };
+        tables.entry(table.oid().to_u32()).or_insert_with(open).clone()
+    }
+
+    /// Returns what core's insert would, or `None` to leave the entry to core.
+    #[inline]
+    pub fn take(&mut self, statement: &Statement, insertion: &Insertion) -> Option<bool> {
+        let (lanes, index) = (self.lanes_of(statement, insertion.table), insertion.index.oid());
+        let Some(number) = lanes.clone().find(|&at| self.lanes[at].tree.index.oid() == index)
+        else {
+            self.drain_queue(statement);
+            return None;
+        };
+        if self.defer(statement, number, insertion).is_some() {
+            let row = Some((insertion.table.oid().to_u32(), insertion.tid));
+            stats::ROWS_BATCHED.add((std::mem::replace(&mut self.last_batched, row) != row).into());
+            return Some(false);
+        }
+        if self.times_rows {
+            return None;
+        }
+        if statement.copy().is_some() && self.lanes[number].can_preview() {
+            self.preview_heap(statement, lanes, insertion);
+        }
+        self.pace.start();
+        let result = self.lanes[number].tree.insert_now(insertion);
+        self.pace.stop(Duration::ZERO);
+        Some(result)
+    }
+
+    /// Keeps the entry for later, if its lane can.
+    #[inline]
+    fn defer(&mut self, statement: &Statement, number: usize, insertion: &Insertion) -> Option<()> {
+        let Self { lanes, queue, pace, scratch, batch_bytes, .. } = self;
+        let Insertion { row, tid, is_unchanged, .. } = *insertion;
+        match (&mut lanes[number].way, insertion.check()) {
+            (Way::Direct { .. }, _) => return None,
+            (Way::Queued(_), _) if !pace.is_hot() && queue.is_empty() => return None,
+            (Way::Queued(former), Check::None | Check::Immediate) => {
+                if let Some(tuple) = former.form(row, tid) {
+                    queue.push(Waiting::new(number, tuple, insertion), lanes, pace, scratch);
+                    queue.advance(statement, lanes, pace, scratch, false);
+                    return Some(());
+                }
+            }
+            (Way::Sorted(former, batch), Check::None) => {
+                if let Some(tuple) = former.form(row, tid) {
+                    *batch_bytes -= batch.bytes();
+                    scratch.run(|| batch.push(row, tuple, is_unchanged));
+                    *batch_bytes += batch.bytes();
+                    if batch.has_outgrown(insertion.index) {
+                        statement.as_itself(None, || self.apply_batch(number));
+                    }
+                    return Some(());
+                }
+            }
+            _ => {}
+        }
+        // The entry may be too long, and an earlier duplicate is to be reported first.
+        self.drain_queue(statement);
+        None
+    }
+
+    fn drain_queue(&mut self, statement: &Statement) {
+        self.queue.advance(statement, &self.lanes, &self.pace, &mut self.scratch, true);
+    }
+
+    fn apply_batch(&mut self, lane: usize) {
+        let Self { lanes, pace, scratch, batch_bytes, .. } = self;
+        if let Lane { way: Way::Sorted(_, batch), tree, residency } = &mut lanes[lane]
+            && !batch.is_empty()
+        {
+            let bytes = batch.bytes();
+            batch.apply(Target { tree, residency, pace, scratch });
+            *batch_bytes -= bytes;
+        }
+    }
+
+    /// Prefetches for the rows that COPY has put in the heap after this one.
+    #[inline]
+    fn preview_heap(&mut self, statement: &Statement, lanes: Range<usize>, insertion: &Insertion) {
+        let Self { previewed, pace, scratch, .. } = self;
+        let (lanes, current) = (&mut self.lanes[lanes], Some(insertion.tid));
+        // This drops them all if COPY has gone on to other rows than we foresaw.
+        while previewed.pop_if(|&tid| tid != current).is_some() {}
+        while previewed.has_room(pace) {
+            let (last, mut reads) = (previewed.newest().and_then(|tid| *tid), 0);
+            let next = scratch.run(|| {
+                let preview = |row: Row| reads = lane::preview(lanes, pace, row);
+                CopyIn::preview_next(
+                    statement,
+                    insertion.table,
+                    last.unwrap_or(insertion.tid),
+                    preview,
+                )
+            });
+            if next.is_none() {
+                return;
+            }
+            if previewed.is_empty() {
+                previewed.push(current, 0);
+            }
+            previewed.push(next, reads);
+        }
+    }
+
+    /// Comes between two rows of a plan. Returns whether to read ahead, and then call
+    /// [`Self::start_row`].
+    #[inline]
+    pub fn before_row(&mut self) -> bool {
+        if self.times_rows {
+            self.pace.stop(Duration::ZERO);
+        }
+        self.previewed.pop_if(|_| true);
+        let reads_ahead =
+            self.reads_ahead && self.has_previews && self.previewed.has_room(&self.pace);
+        if !reads_ahead {
+            self.start_row();
+        }
+        reads_ahead
+    }
+
+    /// Prefetches for a row that is yet to come, and returns whether there is room for another.
+    pub fn preview(&mut self, statement: &Statement, table: &Table, row: Row) -> bool {
+        let lanes = self.lanes_of(statement, table);
+        let Self { previewed, pace, scratch, .. } = self;
+        previewed.push(None, scratch.run(|| lane::preview(&mut self.lanes[lanes], pace, row)));
+        previewed.has_room(pace)
+    }
+
+    #[inline]
+    pub fn start_row(&mut self) {
+        if self.times_rows {
+            self.pace.start();
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Ordinary B-trees, reached through hooks. Their pages and their WAL stay PostgreSQL's.
+//! `docs/architecture.md` states when an entry may wait, and why none is lost.
+
+mod insert;
+mod lane;
+mod order;
+mod prefetch;
+mod queue;
+mod sorted;
+
+use self::insert::Inserts;
+use crate::batch::{self, Feeder, Scope};
+use crate::pg::btree::{self, Route};
+use crate::pg::input::Input;
+use crate::pg::relation::Index;
+use crate::pg::statement::{Insertion, Reader};
+use crate::settings;
+
+pub struct Btrees;
+
+impl Route for Btrees {
+    #[inline]
+    fn insert(insertion: &Insertion) -> Option<bool> {
+        batch::offer(insertion, |inserts: &mut Inserts, statement| {
+            inserts.take(statement, insertion)
+        })
+    }
+
+    #[inline]
+    fn before_scan(reader: Reader) {
+        batch::flush_for(reader);
+    }
+}
+
+impl Feeder for Btrees {
+    fn adopt(index: &Index) {
+        btree::reroute::<Self>(index);
+    }
+
+    /// The input runs with no client borrowed, since it may call for a flush.
+    #[inline]
+    fn before_row(scope: &Scope, input: &Input) {
+        let goes_on = |inserts: &mut Inserts, _: &_| inserts.before_row();
+        if scope.with_client(goes_on) != Some(true) {
+            return;
+        }
+        let mut wants_more = true;
+        while wants_more
+            && input.read_ahead(settings::batch_mem(), |table, row| {
+                let preview =
+                    |inserts: &mut Inserts, statement: &_| inserts.preview(statement, table, row);
+                wants_more = scope.with_client(preview) == Some(true);
+            })
+        {}
+        scope.with_client(|inserts: &mut Inserts, _| inserts.start_row());
+    }
+}

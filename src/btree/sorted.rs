@@ -1,0 +1,131 @@
+//! The entries of a non-unique index, gathered and then applied by key, one visit to each leaf.
+
+use std::time::Duration;
+
+use brisk_sort::{Merge, Sorter};
+
+use super::order::Order;
+use super::prefetch::{Pace, Residency, Window};
+use crate::batch::BatchHost;
+use crate::pg::btree::{Btree, TupleBuffer, Tuples};
+use crate::pg::memory::Scratch;
+use crate::pg::page::PAGE_BYTES;
+use crate::pg::relation::Index;
+use crate::pg::session::{check_for_interrupts, nudge_wal_writer};
+use crate::pg::tuple::Tuple;
+use crate::pg::value::Row;
+
+/// The sorted tuples are applied in parts of this size, which stay in the processor's cache.
+const PART_BYTES: usize = 256 << 10;
+/// The tuples that a batch may hold however small its index is.
+const SMALL_BATCH: usize = 64 << 10;
+/// Roughly what adding to a leaf takes for each byte.
+const TIME_PER_BYTE: Duration = Duration::from_nanos(40);
+const LEAVES_PER_NUDGE: usize = 128;
+
+pub struct Batch {
+    order: Order,
+    /// By whether an UPDATE left the key as it was, which tells a full leaf to look for old versions.
+    sorters: [Option<Sorter<'static, BatchHost>>; 2],
+    tuple_bytes: usize,
+    limit: usize,
+}
+
+impl Batch {
+    pub fn new(order: Order) -> Self {
+        Self { order, sorters: [None, None], tuple_bytes: 0, limit: SMALL_BATCH }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.tuple_bytes == 0
+    }
+
+    /// The memory that it takes, its sort included.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.sorters.iter().flatten().map(Sorter::footprint).sum()
+    }
+
+    /// May allocate in the current memory context.
+    #[inline(always)]
+    pub fn push(&mut self, row: Row, tuple: Tuple, is_unchanged: bool) {
+        let sorter = &mut self.sorters[usize::from(is_unchanged)];
+        let sorter = sorter.get_or_insert_with(|| Sorter::new(usize::MAX, &BatchHost));
+        sorter.push(self.order.key(row), tuple.0);
+        self.tuple_bytes += tuple.0.len();
+    }
+
+    /// Whether the batch is half as large as its index. A leaf that splits under sorted entries
+    /// gets no more in its left half, so a much larger batch would leave the index half empty.
+    #[inline]
+    pub fn has_outgrown(&mut self, index: &Index) -> bool {
+        self.tuple_bytes >= self.limit && {
+            self.limit = SMALL_BATCH.max(index.blocks() as usize * PAGE_BYTES / 2);
+            self.tuple_bytes >= self.limit
+        }
+    }
+
+    pub fn apply(&mut self, mut target: Target) {
+        let mut part = TupleBuffer::default();
+        for is_unchanged in [false, true] {
+            let Some(sorter) = self.sorters[usize::from(is_unchanged)].take() else { continue };
+            let mut sorted = Merge::new(sorter.finish(), &BatchHost);
+            loop {
+                part.clear();
+                while part.tuples().bytes() < PART_BYTES
+                    && let Some(record) = sorted.next_record()
+                {
+                    part.push(Tuple(record.payload));
+                }
+                if part.tuples().is_empty() {
+                    break;
+                }
+                target.fill_leaves(part.tuples(), is_unchanged);
+            }
+        }
+        self.tuple_bytes = 0;
+    }
+}
+
+pub struct Target<'a> {
+    pub tree: &'a mut Btree,
+    pub residency: &'a mut Residency,
+    pub pace: &'a mut Pace,
+    pub scratch: &'a mut Scratch,
+}
+
+impl Target<'_> {
+    fn fill_leaves(&mut self, mut tuples: Tuples, is_unchanged: bool) {
+        let Self { tree, residency, pace, scratch } = self;
+        // For each leaf that has been looked up, how many bytes of tuples come after its own.
+        let (mut window, mut unseen) = (Window::<usize>::default(), tuples);
+        for visit in 1.. {
+            let before = tuples.bytes();
+            if before == 0 {
+                return;
+            }
+            check_for_interrupts();
+            while window.pop_if(|&after| after >= before).is_some() {}
+            if unseen.bytes() > before {
+                unseen = tuples;
+            }
+            scratch.run(|| {
+                while !unseen.is_empty() && window.has_room(pace) {
+                    let seen = unseen.bytes();
+                    let has_started = pace.prefetch(residency, || tree.prefetch(&mut unseen));
+                    if unseen.bytes() == seen {
+                        unseen.skip_first();
+                    }
+                    window.push(unseen.bytes(), has_started.into());
+                }
+                pace.start();
+                tree.fill_leaf(&mut tuples, is_unchanged);
+                pace.stop(TIME_PER_BYTE * (before - tuples.bytes()) as u32);
+            });
+            if visit % LEAVES_PER_NUDGE == 0 {
+                nudge_wal_writer();
+            }
+        }
+    }
+}
