@@ -11,14 +11,25 @@ const FUNCTIONS: &str = "brisk_.*|gist(Split|FormTuple|getadjusted|union|nospace
     |doinsert|initpage|build|beginscan|rescan|gettuple|getbitmap|endscan|costestimate|property)\
     |initGISTstate|CheckForSerializableConflictIn|make_multirange|multirange_get_bounds\
     |ProcessInterrupts|(Oid)?FunctionCall2Coll|shm_mq_receive|WaitForParallelWorkersTo.*\
-    |btinsert|_bt_doinsert|find_inheritance_children";
+    |gin(CompareAttEntries|EntryInsert|HeapTupleFastCollect|(Free|New)ScanKeys?|bulkdelete)\
+    |gin(vacuumcleanup|costestimate)|initGinState|Gin(FormTuple|InitPage)|FunctionCall[34]Coll\
+    |PredicateLockPage|FreeSpaceMapVacuum|btinsert|_bt_doinsert|find_inheritance_children";
 const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(insert|rescan)\
     |standard_(ExecutorRun|ProcessUtility)|brisk_is_called_by_copy|brisk_report_copy_line\
-    |GetUserIdAndSecContext";
-const SOURCES: &[&str] =
-    &["src/pg/shim.c", "src/pg/btree.c", "src/pg/bulk.c", "src/pg/copy.c", "src/pg/plan.c"];
+    |GetUserIdAndSecContext|gintuple_get_.*";
+const SOURCES: &[&str] = &[
+    "src/pg/shim.c",
+    "src/pg/btree.c",
+    "src/pg/bulk.c",
+    "src/pg/copy.c",
+    "src/pg/gin_list.c",
+    "src/pg/gin_tree.c",
+    "src/pg/plan.c",
+];
 const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\
-    |GistOptBufferingMode|MultirangeType";
+    |GistOptBufferingMode|MultirangeType|Gin(State|Options|TupleCollector|NullCategory|TernaryValue)\
+    |Gin(Scan(Opaque|Key|Entry)|Btree|PageOpaque)(Data)?|GinBtreeStack|GinPlaceToPageRC|GinMetaPageData|GinStatsData|PostingItem";
+const CONSTANTS: &str = "GIN_.*";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let major = (15..=18)
@@ -41,13 +52,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         ])
         .compile("shim");
 
-    let bind = |functions, types| {
+    let bind = |functions, types, constants| {
         bindgen::builder()
             .header("src/pg/shim.h")
             .clang_args(&flags)
             .allowlist_recursively(false)
             .allowlist_function(functions)
             .allowlist_type(types)
+            .allowlist_var(constants)
             .default_enum_style(bindgen::EnumVariation::ModuleConsts)
             .override_abi(bindgen::Abi::CUnwind, ".*")
             .merge_extern_blocks(true)
@@ -57,13 +69,13 @@ fn main() -> Result<(), Box<dyn Error>> {
             .generate()
             .map(|bindings| bindings.to_string())
     };
-    let (bindings, out) = (bind(FUNCTIONS, TYPES)?, PathBuf::from(env::var("OUT_DIR")?));
+    let (bindings, out) = (bind(FUNCTIONS, TYPES, CONSTANTS)?, PathBuf::from(env::var("OUT_DIR")?));
     // Turns the longjmp of a server ERROR into a panic, so that Rust frames unwind.
     let block = "unsafe extern \"C-unwind\" {";
     assert!(bindings.contains(block), "bindgen wrote no extern block to guard");
     let guarded = bindings.replace(block, &format!("#[pgrx::pg_guard] {block}"));
     fs::write(out.join("guarded.rs"), guarded)?;
-    fs::write(out.join("bare.rs"), bind(BARE_FUNCTIONS, "")?)?;
+    fs::write(out.join("bare.rs"), bind(BARE_FUNCTIONS, "", "")?)?;
 
     println!("cargo::rerun-if-env-changed=PGRX_PG_CONFIG_PATH");
     for file in SOURCES.iter().chain(&["src/pg/shim.h"]) {

@@ -12,7 +12,7 @@ mod tests {
     #[pg_test]
     fn opclasses_are_valid() {
         let ours = "SELECT opcname FROM pg_opclass c JOIN pg_am ON pg_am.oid = opcmethod
-                    WHERE (amname = 'brisk_gist' OR opcnamespace = 'brisk'::regnamespace)";
+                    WHERE (amname ~ '^brisk_' OR opcnamespace = 'brisk'::regnamespace)";
         assert!(names(ours).is_some_and(|names| names.contains("uuid_ops")));
         assert_eq!(names(&format!("{ours} AND NOT amvalidate(c.oid)")), None);
     }

@@ -5,7 +5,11 @@
 
 #[cfg(test)]
 mod btree;
+#[cfg(test)]
+mod cases;
 mod catalog;
+#[cfg(test)]
+mod gin;
 #[cfg(test)]
 mod gist;
 #[cfg(test)]

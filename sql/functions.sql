@@ -5,6 +5,15 @@ CREATE FUNCTION brisk.gist_handler(internal) RETURNS index_am_handler
 CREATE ACCESS METHOD brisk_gist TYPE INDEX HANDLER brisk.gist_handler;
 COMMENT ON ACCESS METHOD brisk_gist IS 'GiST with a sorted build and in-place searches';
 
+CREATE FUNCTION brisk.gin_handler(internal) RETURNS index_am_handler
+    AS 'MODULE_PATHNAME', 'brisk_gin_handler' LANGUAGE c STRICT;
+CREATE ACCESS METHOD brisk_gin TYPE INDEX HANDLER brisk.gin_handler;
+COMMENT ON ACCESS METHOD brisk_gin IS 'GIN with a sorted build, bulk merges and a pending list that slows no search';
+
+CREATE FUNCTION brisk.flush(index regclass) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'brisk_flush' LANGUAGE c STRICT;
+COMMENT ON FUNCTION brisk.flush IS 'merges the pending list of an index, and returns its pages';
+
 CREATE FUNCTION brisk.verify(index regclass) RETURNS void
     AS 'MODULE_PATHNAME', 'brisk_verify' LANGUAGE c STRICT;
 COMMENT ON FUNCTION brisk.verify IS 'checks the structure of an index, and that it finds every row';

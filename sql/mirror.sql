@@ -1,9 +1,11 @@
--- The statement that gives brisk_gist a copy of one of gist's operator classes, in the same schema.
+-- The statement that gives our method a copy of one of gist's or gin's operator classes, in the
+-- same schema.
 CREATE FUNCTION brisk.copy_statement(opclass oid) RETURNS text
 LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
 AS $$
     WITH source AS (
-        SELECT * FROM pg_opclass WHERE oid = opclass
+        SELECT c.*, 'brisk_' || amname AS method
+        FROM pg_opclass c JOIN pg_am ON pg_am.oid = opcmethod WHERE c.oid = opclass
     ), members(definition) AS (
         SELECT format('OPERATOR %s %s', amopstrategy, amopopr::regoperator)
                || coalesce((SELECT format(' FOR ORDER BY %s.%I', opfnamespace::regnamespace, opfname)
@@ -17,14 +19,14 @@ AS $$
         SELECT format('STORAGE %s', opckeytype::regtype) FROM source WHERE opckeytype <> 0
     ), served(type) AS (
         SELECT opcintype FROM pg_opclass JOIN pg_am ON pg_am.oid = opcmethod
-        WHERE amname = 'brisk_gist' AND opcdefault
-        -- The classes of inet and text are the defaults for these.
-        UNION VALUES ('cidr'::regtype::oid), ('varchar'::regtype::oid)
+        WHERE amname = (SELECT method FROM source) AND opcdefault
+        -- Our classes of inet and text are the defaults for these.
+        UNION SELECT unnest('{cidr,varchar}'::regtype[]) FROM source WHERE method = 'brisk_gist'
     )
-    SELECT format('CREATE OPERATOR CLASS %s.%I %s FOR TYPE %s USING brisk_gist AS %s',
+    SELECT format('CREATE OPERATOR CLASS %s.%I %s FOR TYPE %s USING %s AS %s',
                   opcnamespace::regnamespace, opcname,
                   CASE WHEN opcdefault AND opcintype NOT IN (TABLE served) THEN 'DEFAULT' END,
-                  opcintype::regtype, (SELECT string_agg(definition, ', ') FROM members))
+                  opcintype::regtype, method, (SELECT string_agg(definition, ', ') FROM members))
     FROM source
 $$;
 
@@ -35,7 +37,7 @@ DECLARE
 BEGIN
     FOR opclass IN
         SELECT c.oid FROM pg_opclass c JOIN pg_am ON pg_am.oid = opcmethod
-        WHERE amname = 'gist' AND c.oid < 16384 ORDER BY opcname
+        WHERE amname IN ('gist', 'gin') AND c.oid < 16384 ORDER BY amname, opcname
     LOOP
         EXECUTE brisk.copy_statement(opclass);
     END LOOP;
@@ -55,16 +57,17 @@ BEGIN
     END IF;
 
     FOR item IN
-        SELECT c.oid, format('%s.%I', opcnamespace::regnamespace, opcname) AS name
-        FROM pg_opclass c JOIN pg_am ON pg_am.oid = opcmethod
-        WHERE amname = 'gist' AND NOT pg_is_other_temp_schema(opcnamespace) AND NOT EXISTS (
+        SELECT c.oid, format('%s.%I', opcnamespace::regnamespace, opcname) AS name,
+               'brisk_' || stock.amname COLLATE "default" AS method
+        FROM pg_opclass c JOIN pg_am stock ON stock.oid = opcmethod
+        WHERE amname IN ('gist', 'gin') AND NOT pg_is_other_temp_schema(opcnamespace) AND NOT EXISTS (
             SELECT FROM pg_opclass copy JOIN pg_am ours ON ours.oid = copy.opcmethod
-            WHERE ours.amname = 'brisk_gist'
+            WHERE ours.amname = 'brisk_' || stock.amname
               AND (copy.opcnamespace, copy.opcname) = (c.opcnamespace, c.opcname))
-        ORDER BY 2
+        ORDER BY 2, 3
     LOOP
         EXECUTE brisk.copy_statement(item.oid);
-        RETURN QUERY VALUES ('operator class', item.name, 'brisk_gist');
+        RETURN QUERY VALUES ('operator class', item.name, item.method);
     END LOOP;
 
     -- Each of our families with a distance learns btree_gist's, under strategy number 30.
@@ -91,4 +94,4 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION brisk.mirror IS 'makes other extensions'' operator classes usable with brisk_gist';
+COMMENT ON FUNCTION brisk.mirror IS 'makes other extensions'' operator classes usable with our methods';

@@ -5,6 +5,7 @@ mod api;
 mod batch;
 mod btree;
 mod build;
+mod gin;
 mod gist;
 mod opclass;
 mod pg;

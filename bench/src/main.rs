@@ -2,6 +2,7 @@
 
 mod btree_insert;
 mod build;
+mod gin;
 mod insert;
 mod pgbench;
 mod probe;
@@ -31,6 +32,9 @@ const PARTS: &[(&str, Part)] = &[
     ("btree-grid", btree_insert::grid),
     ("btree-small", btree_insert::small),
     ("btree-pgbench", pgbench::writes),
+    ("gin-build", gin::builds),
+    ("gin-insert", gin::inserts),
+    ("gin-small", gin::small),
 ];
 
 /// A make variable.

@@ -114,6 +114,18 @@ impl Server {
         subjects: [T; N],
         mut measure: impl FnMut(&mut Self, T) -> Result<f64>,
     ) -> Result<[f64; N]> {
+        let medians = self
+            .interleave_all(rounds, subjects, |server, subject| Ok([measure(server, subject)?]))?;
+        Ok(medians.map(|[median]| median))
+    }
+
+    /// The same for a measurement that gives several figures.
+    pub fn interleave_all<T: Copy, const N: usize, const FIGURES: usize>(
+        &mut self,
+        rounds: usize,
+        subjects: [T; N],
+        mut measure: impl FnMut(&mut Self, T) -> Result<[f64; FIGURES]>,
+    ) -> Result<[[f64; FIGURES]; N]> {
         let mut results = [const { Vec::new() }; N];
         for _ in 0..rounds {
             for (subject, results) in subjects.into_iter().zip(&mut results) {
@@ -121,8 +133,10 @@ impl Server {
             }
         }
         Ok(results.map(|mut results| {
-            results.sort_by(f64::total_cmp);
-            results[(rounds - 1) / 2].midpoint(results[rounds / 2])
+            std::array::from_fn(|figure| {
+                results.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
+                results[(rounds - 1) / 2][figure].midpoint(results[rounds / 2][figure])
+            })
         }))
     }
 }

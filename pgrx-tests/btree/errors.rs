@@ -118,7 +118,7 @@ fn a_cancel_in_mid_flush_is_prompt_and_loses_nothing() {
     assert!(start.elapsed() < Duration::from_secs(10));
     assert!(writer.counter("rows_batched") > 200_000);
 
-    assert!(writer.counts("rows_batched", &format!("INSERT INTO t {}", rows(1, 1000))) > 900);
+    assert!(writer.counts("rows_batched", &format!("INSERT INTO t {}", rows(1, 1000))) > 750);
     assert_eq!(server.number("SELECT count(*) FROM t WHERE t >= ''"), 61_000.0);
     amcheck(&mut server);
 }

@@ -1,7 +1,6 @@
 //! `brisk_gist` and its operator classes.
 
 mod builds;
-mod cases;
 mod columns;
 mod concurrency;
 mod constraints;

@@ -6,9 +6,11 @@ use pgrx::{extension_sql_file, name, pg_extern};
 use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
 use crate::pg::fmgr::{Call, export};
-use crate::pg::relation::{self, Index, Table};
+use crate::pg::relation::{self, Access, Index, Table};
+use crate::pg::session;
+use crate::pg::statement::Reader;
 use crate::pg::value::Value;
-use crate::{gist, stats};
+use crate::{batch, gin, gist, stats};
 
 extension_sql_file!("../../sql/functions.sql", name = "functions", bootstrap);
 extension_sql_file!("../../sql/opclasses.sql", name = "opclasses");
@@ -17,15 +19,45 @@ extension_sql_file!("../../sql/mirror.sql", name = "mirror", requires = ["opclas
 export! {
     brisk_verify => verify,
     brisk_inspect => inspect,
+    brisk_flush => flush,
 }
 
 fn verify(call: &Call) -> Value<'_> {
-    with_our_index(call.argument(0).oid(), gist::verify);
+    with_our_index(call.argument(0).oid(), Access::Read, |table, index| {
+        match gin::recognizes(index) {
+            true => gin::verify(table, index),
+            false => gist::verify(table, index),
+        }
+    });
     Value::from_word(0)
 }
 
 fn inspect(call: &Call) -> Value<'_> {
-    Value::from_json(with_our_index(call.argument(0).oid(), |_, index| gist::inspect(index)))
+    with_our_index(call.argument(0).oid(), Access::Read, |_, index| match gin::recognizes(index) {
+        true => Value::from_json(gin::inspect(index)),
+        false => Value::from_json(gist::inspect(index)),
+    })
+}
+
+fn flush(call: &Call) -> Value<'_> {
+    if session::is_standby() {
+        Error::new(
+            Code::ERRCODE_READ_ONLY_SQL_TRANSACTION,
+            "cannot merge a pending list on a standby",
+        )
+        .hint("Run brisk.flush() on the primary.")
+        .raise();
+    }
+    let pages =
+        with_our_index(
+            call.argument(0).oid(),
+            Access::Write,
+            |table, index| match gin::recognizes(index) {
+                true => session::as_owner_of(table, || gin::flush(index)),
+                false => 0,
+            },
+        );
+    Value::from_word(pages.into())
 }
 
 #[pg_extern(sql = false)]
@@ -33,13 +65,14 @@ fn brisk_counters() -> TableIterator<'static, (name!(name, &'static str), name!(
     TableIterator::new(stats::ALL.iter().map(|&(name, counter)| (name, counter.get() as i64)))
 }
 
-fn with_our_index<T>(oid: Oid, work: impl FnOnce(&Table, &Index) -> T) -> T {
-    relation::with_index(oid, |table, index| {
-        if !gist::recognizes(index) {
+fn with_our_index<T>(oid: Oid, access: Access, work: impl FnOnce(&Table, &Index) -> T) -> T {
+    batch::flush_for(Reader::ANY);
+    relation::with_index(oid, access, |table, index| {
+        if !gist::recognizes(index) && !gin::recognizes(index) {
             Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("{index} is not a pg_brisk index"))
                 .detail(format!("Its access method is {}.", index.method_name()))
                 .hint(
-                    "Name a brisk_gist index, or a gist index with an operator class of pg_brisk.",
+                    "Name a brisk_gist or brisk_gin index, or a gist index with one of our classes.",
                 )
                 .raise();
         }

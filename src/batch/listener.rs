@@ -16,13 +16,16 @@ use crate::settings;
 pub trait Feeder {
     /// Sees each index that a statement with many rows has opened.
     fn adopt(index: &Index);
-    /// Runs before such a statement takes its next row.
-    fn before_row(scope: &Scope, input: &Input);
+    /// Runs now and then before such a statement takes a row. Returns whether it must run before
+    /// the very next one too.
+    fn before_row(scope: &Scope, input: &Input) -> bool;
 }
 
 pub fn install<F: Feeder>() {
     hooks::install::<Scopes<F>>();
 }
+
+const ROWS_PER_LOOK: u32 = 64;
 
 struct Scopes<F>(PhantomData<F>);
 
@@ -60,15 +63,19 @@ impl<F: Feeder> Listener for Scopes<F> {
         with_scope(|scope| work(&scope.statement));
     }
 
-    #[inline]
-    fn before_row() {
-        with_scope(|scope| {
-            scope.count_row();
-            if let Some(input) = scope.statement.input().filter(|_| scope.is_active()) {
-                scope.statement.for_new_indexes(F::adopt);
-                F::before_row(scope, input);
+    #[inline(never)]
+    fn before_row() -> u32 {
+        let rows_until_next = |scope: &Scope| {
+            let resting = scope.count_rows();
+            if resting > 0 {
+                return resting;
             }
-        });
+            scope.statement.for_new_indexes(F::adopt);
+            let is_watching =
+                F::before_row(scope, scope.statement.input().expect("a plan has one"));
+            if is_watching || scope.is_eager { 1 } else { ROWS_PER_LOOK }
+        };
+        with_scope(rows_until_next).expect("a statement has its scope")
     }
 
     /// Flushing here, and not only when the run returns, shows the work in EXPLAIN ANALYZE and in

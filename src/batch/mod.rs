@@ -4,20 +4,19 @@
 //! A scope lives on the stack of its statement, so no entry outlasts the statement or its
 //! subtransaction: after an error the rows are dead, and their entries are simply dropped.
 
-mod host;
 mod listener;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-pub use self::host::BatchHost;
 pub use self::listener::{Feeder, install};
+use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
 use crate::pg::guard::Failure;
 use crate::pg::statement::{Insertion, Reader, Statement};
 use crate::pg::tuple::Tid;
-use crate::settings;
+use crate::{settings, stats};
 
 /// A statement's first rows pass straight through: most statements have few.
 const FIRST_ROWS: u32 = 32;
@@ -32,6 +31,10 @@ pub trait Client: Any {
     /// The memory that its waiting entries take.
     fn bytes(&self) -> usize;
     fn is_empty(&self) -> bool;
+    /// Gives that memory back, since the scope's is used up.
+    fn relieve(&mut self, statement: &Statement) {
+        self.flush(statement);
+    }
     /// Applies them all.
     fn flush(&mut self, statement: &Statement);
 }
@@ -42,7 +45,10 @@ pub struct Scope {
     pub statement: Statement,
     /// How many more rows pass straight through, and how many will after the next interruption.
     rest: Cell<(u32, u32)>,
+    memory: usize,
+    is_eager: bool,
     last_row: Cell<Tid>,
+    last_batched: Cell<Option<(Oid, Tid)>>,
     /// The error of a flush that something else than the statement had called for.
     failure: Cell<Option<Failure>>,
 }
@@ -77,6 +83,13 @@ pub fn offer<C: Client, T>(
     })?
 }
 
+/// Counts a row one of whose entries waits.
+#[inline]
+pub fn count_batched(insertion: &Insertion) {
+    let row = Some((insertion.table.oid(), insertion.tid));
+    with_scope(|scope| stats::ROWS_BATCHED.add((scope.last_batched.replace(row) != row).into()));
+}
+
 /// Applies any waiting entries whose rows `reader` could see.
 #[inline]
 pub fn flush_for(reader: Reader) {
@@ -89,12 +102,16 @@ pub fn flush_for(reader: Reader) {
 
 impl Scope {
     fn new(statement: Statement) -> Self {
-        let rows = if settings::EAGER.get() { 0 } else { FIRST_ROWS + 1 };
+        let is_eager = settings::EAGER.get();
+        let rows = if is_eager { 0 } else { FIRST_ROWS + 1 };
         Self {
             clients: RefCell::default(),
             statement,
             rest: Cell::new((rows, rows)),
+            memory: settings::batch_mem(),
+            is_eager,
             last_row: Cell::new(Tid(0)),
+            last_batched: Cell::new(None),
             failure: Cell::new(None),
         }
     }
@@ -106,11 +123,18 @@ impl Scope {
         }
     }
 
-    #[inline]
     fn count_row(&self) {
-        self.raise_failure();
         let (rows, next) = self.rest.get();
         self.rest.set((rows.saturating_sub(1), next));
+    }
+
+    /// Counts a row, and returns how many pass straight through from it on. The caller comes back
+    /// only after those.
+    fn count_rows(&self) -> u32 {
+        self.count_row();
+        let (rows, next) = self.rest.get();
+        self.rest.set((rows.min(1), next));
+        rows
     }
 
     #[inline]
@@ -125,6 +149,7 @@ impl Scope {
         &self,
         work: impl FnOnce(&mut C, &Statement) -> T,
     ) -> Option<T> {
+        self.raise_failure();
         let (mut clients, statement) = (self.clients.try_borrow_mut().ok()?, &self.statement);
         let at = clients.iter().position(|client| (&**client as &dyn Any).is::<C>());
         let at = at.unwrap_or_else(|| {
@@ -132,8 +157,10 @@ impl Scope {
             clients.len() - 1
         });
         let result = work((&mut *clients[at] as &mut dyn Any).downcast_mut()?, statement);
-        if clients.iter().map(|client| client.bytes()).sum::<usize>() >= settings::batch_mem() {
-            self.flush(&mut clients);
+        if clients.iter().map(|client| client.bytes()).sum::<usize>() >= self.memory {
+            statement.as_itself(None, || {
+                clients.iter_mut().for_each(|client| client.relieve(statement))
+            });
         }
         Some(result)
     }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::lane::{self, Lane, Way};
-use super::prefetch::{Pace, Window};
+use super::prefetch::{self, Pace, Window};
 use super::queue::{Queue, Waiting};
 use super::sorted::Target;
-use crate::batch::Client;
+use crate::batch::{self, Client};
 use crate::pg::btree::Check;
 use crate::pg::copy::CopyIn;
 use crate::pg::memory::Scratch;
@@ -16,7 +16,7 @@ use crate::pg::relation::Table;
 use crate::pg::statement::{Insertion, Statement};
 use crate::pg::tuple::Tid;
 use crate::pg::value::Row;
-use crate::{settings, stats};
+use crate::settings;
 
 pub struct Inserts {
     lanes: Vec<Lane>,
@@ -25,7 +25,6 @@ pub struct Inserts {
     queue: Queue,
     /// The memory that all the lanes' batches take.
     batch_bytes: usize,
-    last_batched: Option<(u32, Tid)>,
     pace: Pace,
     scratch: Scratch,
     /// Rows whose leaves have been prefetched. Only those of a COPY have a TID yet.
@@ -39,12 +38,13 @@ pub struct Inserts {
 
 impl Client for Inserts {
     fn new(statement: &Statement) -> Self {
+        prefetch::wake();
         Self {
             lanes: Vec::new(),
             tables: BTreeMap::new(),
             queue: Queue::default(),
             batch_bytes: 0,
-            last_batched: None,
+
             pace: Pace::new(),
             scratch: Scratch::new(),
             previewed: Window::default(),
@@ -85,6 +85,9 @@ impl Inserts {
     /// Returns what core's insert would, or `None` to leave the entry to core.
     #[inline]
     pub fn take(&mut self, statement: &Statement, insertion: &Insertion) -> Option<bool> {
+        if !self.pace.is_worth_starting() {
+            return None;
+        }
         let (lanes, index) = (self.lanes_of(statement, insertion.table), insertion.index.oid());
         let Some(number) = lanes.clone().find(|&at| self.lanes[at].tree.index.oid() == index)
         else {
@@ -92,8 +95,7 @@ impl Inserts {
             return None;
         };
         if self.defer(statement, number, insertion).is_some() {
-            let row = Some((insertion.table.oid().to_u32(), insertion.tid));
-            stats::ROWS_BATCHED.add((std::mem::replace(&mut self.last_batched, row) != row).into());
+            batch::count_batched(insertion);
             return Some(false);
         }
         if self.times_rows {
@@ -105,6 +107,9 @@ impl Inserts {
         self.pace.start();
         let result = self.lanes[number].tree.insert_now(insertion);
         self.pace.stop(Duration::ZERO);
+        if self.queue.is_empty() && self.pace.is_calm() {
+            prefetch::nap();
+        }
         Some(result)
     }
 
@@ -184,20 +189,14 @@ impl Inserts {
         }
     }
 
-    /// Comes between two rows of a plan. Returns whether to read ahead, and then call
-    /// [`Self::start_row`].
+    /// Comes between two rows of a plan. Returns whether to read ahead.
     #[inline]
-    pub fn before_row(&mut self) -> bool {
+    pub fn finish_row(&mut self) -> bool {
         if self.times_rows {
             self.pace.stop(Duration::ZERO);
         }
         self.previewed.pop_if(|_| true);
-        let reads_ahead =
-            self.reads_ahead && self.has_previews && self.previewed.has_room(&self.pace);
-        if !reads_ahead {
-            self.start_row();
-        }
-        reads_ahead
+        self.reads_ahead && self.has_previews && self.previewed.has_room(&self.pace)
     }
 
     /// Prefetches for a row that is yet to come, and returns whether there is room for another.
@@ -208,10 +207,13 @@ impl Inserts {
         previewed.has_room(pace)
     }
 
+    /// Comes after that. Returns whether [`Self::finish_row`] should come for this row.
     #[inline]
-    pub fn start_row(&mut self) {
-        if self.times_rows {
+    pub fn start_row(&mut self) -> bool {
+        let is_timed = self.times_rows && !self.pace.is_calm();
+        if is_timed {
             self.pace.start();
         }
+        is_timed || !self.previewed.is_empty()
     }
 }

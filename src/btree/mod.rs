@@ -10,7 +10,7 @@ mod sorted;
 
 use self::insert::Inserts;
 use crate::batch::{self, Feeder, Scope};
-use crate::pg::btree::{self, Route};
+use crate::pg::btree::{self, Check, Route};
 use crate::pg::input::Input;
 use crate::pg::relation::Index;
 use crate::pg::statement::{Insertion, Reader};
@@ -21,6 +21,9 @@ pub struct Btrees;
 impl Route for Btrees {
     #[inline]
     fn insert(insertion: &Insertion) -> Option<bool> {
+        if insertion.check() != Check::None && prefetch::is_napping() {
+            return None;
+        }
         batch::offer(insertion, |inserts: &mut Inserts, statement| {
             inserts.take(statement, insertion)
         })
@@ -39,12 +42,9 @@ impl Feeder for Btrees {
 
     /// The input runs with no client borrowed, since it may call for a flush.
     #[inline]
-    fn before_row(scope: &Scope, input: &Input) {
-        let goes_on = |inserts: &mut Inserts, _: &_| inserts.before_row();
-        if scope.with_client(goes_on) != Some(true) {
-            return;
-        }
-        let mut wants_more = true;
+    fn before_row(scope: &Scope, input: &Input) -> bool {
+        let mut wants_more =
+            scope.with_client(|inserts: &mut Inserts, _| inserts.finish_row()) == Some(true);
         while wants_more
             && input.read_ahead(settings::batch_mem(), |table, row| {
                 let preview =
@@ -52,6 +52,6 @@ impl Feeder for Btrees {
                 wants_more = scope.with_client(preview) == Some(true);
             })
         {}
-        scope.with_client(|inserts: &mut Inserts, _| inserts.start_row());
+        scope.with_client(|inserts: &mut Inserts, _| inserts.start_row()) == Some(true)
     }
 }

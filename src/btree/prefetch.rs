@@ -5,6 +5,7 @@
 //! turns: it times its reads until several are slow, prefetches for a spell, and times them again.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::pg::session::{blocks_read, chosen_io_concurrency};
@@ -20,6 +21,32 @@ const HOT: u32 = 3 * SLOW_READ_HEAT;
 /// The entries in the first spell, and in the longest.
 const SPELLS: (u32, u32) = (1 << 10, 1 << 14);
 
+/// After this many inserts without a read, the next few go unwatched.
+const CALM: u32 = 16;
+const NAP: u32 = 512;
+/// Setting up takes as long as a few inserts into a cached index. So it waits for this many more
+/// entries, unless they cause this many reads.
+const WORTH_STARTING: (u32, i64) = (400, 4);
+
+/// How many more entries of unique indexes go straight to core, without so much as a look at the
+/// scope. Watching would cost an insert of ascending keys a tenth of its time.
+static NAPPING: AtomicU32 = AtomicU32::new(0);
+
+pub fn wake() {
+    NAPPING.store(0, Relaxed);
+}
+
+pub fn nap() {
+    NAPPING.store(NAP, Relaxed);
+}
+
+#[inline]
+pub fn is_napping() -> bool {
+    let left = NAPPING.load(Relaxed);
+    NAPPING.store(left.saturating_sub(1), Relaxed);
+    left > 0
+}
+
 /// One statement's view of the disk.
 pub struct Pace {
     depth: usize,
@@ -29,18 +56,52 @@ pub struct Pace {
     spell: (u32, u32),
     /// Only work that follows a read is timed, so a statement without reads never asks the clock.
     has_just_read: bool,
+    without_reads: u32,
+    /// How many more entries it takes to start, or what the count of reads must reach.
+    threshold: (u32, i64),
     started: Option<(i64, Option<Instant>)>,
 }
 
 impl Pace {
     pub fn new() -> Self {
         let depth = chosen_io_concurrency().unwrap_or(DEPTH);
-        Self::with(if settings::ENABLE_PREFETCH.get() { depth } else { 0 }, settings::EAGER.get())
+        let (depth, is_eager) =
+            (if settings::ENABLE_PREFETCH.get() { depth } else { 0 }, settings::EAGER.get());
+        let threshold =
+            (if is_eager { 0 } else { WORTH_STARTING.0 }, blocks_read() + WORTH_STARTING.1);
+        Self { threshold, ..Self::with(depth, is_eager) }
     }
 
     fn with(depth: usize, is_eager: bool) -> Self {
         let (is_always_hot, spell) = (is_eager && depth > 0, (0, SPELLS.0));
-        Self { depth, is_always_hot, heat: 0, spell, has_just_read: false, started: None }
+        Self {
+            depth,
+            is_always_hot,
+            heat: 0,
+            spell,
+            has_just_read: false,
+            without_reads: 0,
+            threshold: (0, 0),
+            started: None,
+        }
+    }
+
+    /// Counts an entry.
+    #[inline]
+    pub fn is_worth_starting(&mut self) -> bool {
+        let (entries, reads) = &mut self.threshold;
+        *entries = if *entries > 0 && blocks_read() < *reads { *entries - 1 } else { 0 };
+        *entries == 0
+    }
+
+    /// Whether to leave off watching for a while.
+    #[inline]
+    pub fn is_calm(&mut self) -> bool {
+        let is_calm = self.without_reads >= CALM && !self.is_hot();
+        if is_calm {
+            self.without_reads = 0;
+        }
+        is_calm || self.depth == 0
     }
 
     /// Whether to prefetch now.
@@ -71,6 +132,7 @@ impl Pace {
     fn note(&mut self, reads: u32, time: Option<Duration>) {
         let is_slow = time.is_some_and(|time| time > SLOW_READ * reads);
         self.heat = if is_slow { self.heat + SLOW_READ_HEAT } else { self.heat.saturating_sub(1) };
+        self.without_reads = if reads > 0 { 0 } else { self.without_reads + 1 };
         self.has_just_read = reads > 0 || self.heat > 0;
         if self.heat >= HOT {
             (self.heat, self.spell) = (0, (self.spell.1, SPELLS.1.min(2 * self.spell.1)));

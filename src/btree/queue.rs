@@ -5,12 +5,13 @@
 
 use super::lane::Lane;
 use super::prefetch::{Pace, Window};
-use crate::pg::btree::{Check, TupleBuffer};
+use crate::pg::btree::Check;
 use crate::pg::copy::Line;
 use crate::pg::memory::Scratch;
 use crate::pg::session::check_for_interrupts;
 use crate::pg::statement::{Insertion, Statement};
 use crate::pg::tuple::Tuple;
+use crate::pg::tuple_buffer::TupleBuffer;
 
 pub struct Waiting {
     lane: usize,

@@ -1,18 +1,20 @@
 //! The entries of a non-unique index, gathered and then applied by key, one visit to each leaf.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use brisk_sort::{Merge, Sorter};
 
 use super::order::Order;
 use super::prefetch::{Pace, Residency, Window};
-use crate::batch::BatchHost;
-use crate::pg::btree::{Btree, TupleBuffer, Tuples};
+use crate::build::{SortHost, TieBreaker};
+use crate::pg::btree::Btree;
 use crate::pg::memory::Scratch;
 use crate::pg::page::PAGE_BYTES;
 use crate::pg::relation::Index;
 use crate::pg::session::{check_for_interrupts, nudge_wal_writer};
 use crate::pg::tuple::Tuple;
+use crate::pg::tuple_buffer::{TupleBuffer, Tuples};
 use crate::pg::value::Row;
 
 /// The sorted tuples are applied in parts of this size, which stay in the processor's cache.
@@ -23,10 +25,19 @@ const SMALL_BATCH: usize = 64 << 10;
 const TIME_PER_BYTE: Duration = Duration::from_nanos(40);
 const LEAVES_PER_NUDGE: usize = 128;
 
+pub struct ByTid;
+
+impl TieBreaker for ByTid {
+    #[inline]
+    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
+        Tuple(a).tid().cmp(&Tuple(b).tid())
+    }
+}
+
 pub struct Batch {
     order: Order,
     /// By whether an UPDATE left the key as it was, which tells a full leaf to look for old versions.
-    sorters: [Option<Sorter<'static, BatchHost>>; 2],
+    sorters: [Option<Sorter<SortHost<ByTid>>>; 2],
     tuple_bytes: usize,
     limit: usize,
 }
@@ -51,7 +62,7 @@ impl Batch {
     #[inline(always)]
     pub fn push(&mut self, row: Row, tuple: Tuple, is_unchanged: bool) {
         let sorter = &mut self.sorters[usize::from(is_unchanged)];
-        let sorter = sorter.get_or_insert_with(|| Sorter::new(usize::MAX, &BatchHost));
+        let sorter = sorter.get_or_insert_with(|| Sorter::new(usize::MAX, SortHost(ByTid)));
         sorter.push(self.order.key(row), tuple.0);
         self.tuple_bytes += tuple.0.len();
     }
@@ -70,7 +81,7 @@ impl Batch {
         let mut part = TupleBuffer::default();
         for is_unchanged in [false, true] {
             let Some(sorter) = self.sorters[usize::from(is_unchanged)].take() else { continue };
-            let mut sorted = Merge::new(sorter.finish(), &BatchHost);
+            let mut sorted = Merge::new(sorter.finish(), &SortHost(ByTid));
             loop {
                 part.clear();
                 while part.tuples().bytes() < PART_BYTES
@@ -115,7 +126,7 @@ impl Target<'_> {
                     let seen = unseen.bytes();
                     let has_started = pace.prefetch(residency, || tree.prefetch(&mut unseen));
                     if unseen.bytes() == seen {
-                        unseen.skip_first();
+                        unseen.take_first();
                     }
                     window.push(unseen.bytes(), has_started.into());
                 }

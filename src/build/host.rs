@@ -8,13 +8,24 @@ use crate::pg::error::Error;
 use crate::pg::session::check_for_interrupts;
 use crate::pg::temp_file::TempFile;
 
-/// Holds the function that breaks ties.
-pub struct SortHost<F>(pub F);
+pub trait TieBreaker {
+    /// Orders the payloads of two records whose keys are equal.
+    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering;
+}
 
-impl<F: Fn(&[u8], &[u8]) -> Ordering> Host for SortHost<F> {
+impl<F: Fn(&[u8], &[u8]) -> Ordering> TieBreaker for F {
     #[inline]
     fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
-        (self.0)(a, b)
+        self(a, b)
+    }
+}
+
+pub struct SortHost<T>(pub T);
+
+impl<T: TieBreaker> Host for SortHost<T> {
+    #[inline]
+    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
+        self.0.break_tie(a, b)
     }
 
     #[inline]
@@ -27,6 +38,6 @@ impl<F: Fn(&[u8], &[u8]) -> Ordering> Host for SortHost<F> {
     }
 
     fn out_of_memory(&self, bytes: usize) -> ! {
-        Error::out_of_memory(bytes).hint("Lower maintenance_work_mem.").raise()
+        Error::out_of_memory(bytes).hint("Lower maintenance_work_mem or brisk.batch_mem.").raise()
     }
 }

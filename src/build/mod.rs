@@ -12,7 +12,8 @@ use std::ffi::CStr;
 use brisk_sort::{Merge, Record, Sorter, Source as Records};
 use bytemuck::{Pod, Zeroable};
 
-pub use self::host::SortHost;
+pub use self::host::{SortHost, TieBreaker};
+use crate::pg::am::Built;
 use crate::pg::heap::Source;
 use crate::pg::memory::Scratch;
 use crate::pg::parallel::{self, Crew, Inbox, Worker};
@@ -23,11 +24,25 @@ use crate::stats;
 
 /// What one kind of index makes of a row.
 pub trait Recipe {
-    /// Buffers that [`Self::encode`] reuses from row to row.
-    type Space: Default;
+    /// What one process keeps from row to row.
+    type Space;
 
-    /// Runs in a memory context that lasts until the next row.
-    fn encode<'a>(&self, row: Row, tid: Tid, space: &'a mut Self::Space) -> Record<'a>;
+    /// Takes whatever it needs out of the sort's `memory`.
+    fn space(&self, memory: &mut usize) -> Self::Space;
+
+    /// Emits any number of records. `scratch` is for what the server allocates on the way, and
+    /// `emit` is called outside it.
+    fn encode(
+        &self,
+        row: Row,
+        tid: Tid,
+        space: &mut Self::Space,
+        scratch: &mut Scratch,
+        emit: impl FnMut(Record),
+    );
+
+    /// Emits what has been held back.
+    fn finish(&self, _space: Self::Space, _emit: impl FnMut(Record)) {}
 
     /// Orders the payloads of two records whose keys are equal.
     fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering;
@@ -66,10 +81,11 @@ impl Phase {
 /// How many entries are written between two reports of progress.
 const PROGRESS_STRIDE: u64 = 4096;
 
-/// Takes the payloads of a build, in order.
+/// Takes the records of a build, in order.
 pub trait Sink {
-    fn push(&mut self, payload: &[u8]);
-    fn finish(self);
+    fn push(&mut self, record: Record);
+    /// Returns how many entries the index has.
+    fn finish(self, records: u64) -> u64;
 }
 
 /// Runs a build. `worker_entry` names an exported function that calls [`work`] with the same recipe.
@@ -78,7 +94,7 @@ pub fn run<S: Sink>(
     recipe: &impl Recipe,
     worker_entry: &CStr,
     open: impl FnOnce(&Totals) -> S,
-) -> Totals {
+) -> Built {
     Phase::Scanning.enter();
     let crew = Crew::launch(source, parallel::planned_workers(source), worker_entry);
     let host = SortHost(|a: &[u8], b: &[u8]| recipe.break_tie(a, b));
@@ -106,7 +122,7 @@ pub fn run<S: Sink>(
     Progress::TuplesTotal.set(totals.entries);
     let (mut merge, mut sink, mut written) = (Merge::new(streams, &host), open(&totals), 0);
     while let Some(record) = merge.next_record() {
-        sink.push(record.payload);
+        sink.push(record);
         written += 1;
         if written % PROGRESS_STRIDE == 0 {
             Progress::TuplesDone.set(written);
@@ -115,9 +131,9 @@ pub fn run<S: Sink>(
     assert_eq!(written, totals.entries, "the sort lost entries");
     drop(merge);
     crew.into_iter().for_each(Crew::finish);
-    sink.finish();
+    let entries = sink.finish(written);
     Progress::TuplesDone.set(written);
-    totals
+    Built { rows: totals.rows, entries: entries as f64 }
 }
 
 /// A parallel worker's part in [`run`].
@@ -144,31 +160,26 @@ struct Share<'a, R: Recipe, H> {
     recipe: &'a R,
     space: R::Space,
     scratch: Scratch,
-    sorter: Sorter<'a, H>,
+    sorter: Sorter<&'a H>,
     totals: Totals,
 }
 
 impl<'a, R: Recipe, H: brisk_sort::Host> Share<'a, R, H> {
     fn new(recipe: &'a R, host: &'a H, participants: usize) -> Self {
-        let sorter = Sorter::new(maintenance_work_mem() / participants, host);
-        Self {
-            recipe,
-            space: R::Space::default(),
-            scratch: Scratch::new(),
-            sorter,
-            totals: Totals::zeroed(),
-        }
+        let mut memory = maintenance_work_mem() / participants;
+        let space = recipe.space(&mut memory);
+        let sorter = Sorter::new(memory, host);
+        Self { recipe, space, scratch: Scratch::new(), sorter, totals: Totals::zeroed() }
     }
 
     #[inline]
     fn add(&mut self, row: Row, tid: Tid) {
-        let record = self.scratch.run(|| self.recipe.encode(row, tid, &mut self.space));
-        self.totals.entries += 1;
-        self.totals.payload_bytes += record.payload.len() as u64;
-        self.sorter.push(record.key, record.payload);
+        let Self { recipe, space, scratch, sorter, totals } = self;
+        recipe.encode(row, tid, space, scratch, |record| totals.keep(record, sorter));
     }
 
-    fn sort(self, rows: f64, source: &Source) -> (Totals, Vec<Box<dyn Records + 'a>>) {
+    fn sort(mut self, rows: f64, source: &Source) -> (Totals, Vec<Box<dyn Records + 'a>>) {
+        self.recipe.finish(self.space, |record| self.totals.keep(record, &mut self.sorter));
         let runs_spilled = self.sorter.runs_spilled() as u64;
         let broken_hot_chains = source.has_broken_hot_chain().into();
         (Totals { rows, runs_spilled, broken_hot_chains, ..self.totals }, self.sorter.finish())
@@ -176,6 +187,13 @@ impl<'a, R: Recipe, H: brisk_sort::Host> Share<'a, R, H> {
 }
 
 impl Totals {
+    #[inline(always)]
+    fn keep(&mut self, record: Record, sorter: &mut Sorter<impl brisk_sort::Host>) {
+        self.entries += 1;
+        self.payload_bytes += record.payload.len() as u64;
+        sorter.push(record.key, record.payload);
+    }
+
     fn add(&mut self, other: Self) {
         self.rows += other.rows;
         self.entries += other.entries;

@@ -18,8 +18,8 @@ use crate::pg::core_gist::CoreGist;
 use crate::pg::memory::Scratch;
 use crate::pg::page::{Page, ROOT};
 use crate::pg::relation::{Index, Table};
-use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
-use crate::pg::value::Row;
+use crate::pg::statement::Insertion;
+use crate::pg::tuple::{Tuple, TupleBuilder};
 use crate::pg::{OffsetNumber, am};
 use crate::{settings, stats};
 
@@ -43,7 +43,7 @@ impl am::Inserter for Inserter {
         }
     }
 
-    fn insert(&mut self, table: &Table, index: &Index, row: Row, tid: Tid) {
+    fn insert(&mut self, &Insertion { table, index, row, tid, .. }: &Insertion) {
         let Self { core, scratch, columns, entry, downlink } = self;
         scratch.run(|| {
             let Some(columns) = columns.as_ref().filter(|_| settings::ENABLE_GIST_INSERT.get())

@@ -17,9 +17,9 @@ use once_cell::sync::OnceCell;
 pub use self::inspect::inspect;
 pub use self::verify::verify;
 use crate::opclass::Column;
-use crate::pg::am::{self, Method};
-use crate::pg::core_gist::Built;
+use crate::pg::am::{Builder, Built};
 use crate::pg::fmgr::export;
+use crate::pg::gist_am::{self, Method};
 use crate::pg::heap::Source;
 use crate::pg::planner::{Costs, Path};
 use crate::pg::relation::Index;
@@ -27,23 +27,25 @@ use crate::pg::relation::Index;
 export! {
     brisk_gist_handler => |_| {
         static ROUTINE: OnceCell<pgrx::pg_sys::IndexAmRoutine> = OnceCell::new();
-        am::gist_routine::<BriskGist>(&ROUTINE)
+        gist_am::routine::<BriskGist>(&ROUTINE)
     }
 }
 
 struct BriskGist;
 
-impl Method for BriskGist {
-    type Inserter = insert::Inserter;
-    type Scan = scan::Scan;
-
+impl Builder for BriskGist {
     fn build(source: &Source) -> Built {
         build::build(source)
     }
 
-    fn build_phase_name(phase: u64) -> Option<&'static CStr> {
+    fn phase_name(phase: u64) -> Option<&'static CStr> {
         crate::build::phase_name(phase)
     }
+}
+
+impl Method for BriskGist {
+    type Inserter = insert::Inserter;
+    type Scan = scan::Scan;
 
     fn can_return(index: &Index) -> bool {
         Column::all_of_index(index).is_some()

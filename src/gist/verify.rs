@@ -14,7 +14,7 @@ use crate::build::SortHost;
 use crate::opclass::Column;
 use crate::pg::BlockNumber;
 use crate::pg::core_gist::CoreGist;
-use crate::pg::error::{Code, Error};
+use crate::pg::error::Error;
 use crate::pg::heap::Snapshot;
 use crate::pg::memory::Scratch;
 use crate::pg::relation::{Index, Table};
@@ -40,16 +40,7 @@ fn sort_key(tid: Tid, is_row: bool) -> [u8; 8] {
 }
 
 pub fn verify(table: &Table, index: &Index) {
-    let snapshot = Snapshot::take();
-    if !snapshot.may_use(index) {
-        Error::new(
-            Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-            format!("cannot verify index {index}"),
-        )
-        .detail("It lacks old row versions that this transaction may see.")
-        .hint("Try again in a new transaction.")
-        .raise();
-    }
+    let snapshot = Snapshot::to_verify(index);
     let host = SortHost(|_: &[u8], _: &[u8]| Ordering::Equal);
     let mut sorter = Sorter::new(maintenance_work_mem(), &host);
 
@@ -105,13 +96,7 @@ pub fn verify(table: &Table, index: &Index) {
 
 fn check_row(index: &Index, tid: Tid, row: Sighting, entries: &[Sighting]) {
     match *entries {
-        [] => {
-            let message = format!("index {index} lacks a row of table block {}", tid.block());
-            Error::new(Code::ERRCODE_INDEX_CORRUPTED, message)
-                .detail(format!("No search reaches an entry for row {tid}."))
-                .hint("Rebuild it with REINDEX.")
-                .raise()
-        }
+        [] => Error::missing_row(index, tid).raise(),
         [first, second, ..] => corrupt(
             index,
             second.leaf,

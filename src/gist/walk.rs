@@ -3,7 +3,7 @@
 
 use crate::pg::BlockNumber;
 use crate::pg::buffer::Locked;
-use crate::pg::error::{Code, Error};
+use crate::pg::error::Error;
 use crate::pg::page::{Lsn, Page, PageImage, ROOT};
 use crate::pg::relation::Index;
 use crate::pg::tuple::Tuple;
@@ -33,10 +33,7 @@ impl<'a> Visit<'a> {
 }
 
 pub fn corrupt(index: &Index, block: BlockNumber, detail: impl Into<String>) -> ! {
-    Error::new(Code::ERRCODE_INDEX_CORRUPTED, format!("index {index} is corrupt at block {block}"))
-        .detail(detail)
-        .hint("Rebuild it with REINDEX.")
-        .raise()
+    Error::corrupt_block(index, block, detail).raise()
 }
 
 /// Returns the number of levels.

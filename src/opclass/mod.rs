@@ -3,10 +3,11 @@
 mod column;
 mod comparators;
 mod distance;
-pub mod elements;
+mod elements;
 mod search;
+mod sort_key;
 mod support;
 mod types;
 
-pub use self::types::element_ordered_by;
 pub use column::{Column, Columns};
+pub use sort_key::SortColumn;

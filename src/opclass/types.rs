@@ -53,18 +53,6 @@ scalars! {
     25 MACADDR8OID    F_MACADDR8_CMP    brisk_macaddr8_compress    Raw(8);
 }
 
-/// The element whose order a B-tree comparator has, and whether that holds in every collation.
-pub fn element_ordered_by(comparator: Oid) -> Option<(Element, bool)> {
-    match comparator.to_u32() {
-        sys::F_BTTEXT_PATTERN_CMP => Some((Element::Text, true)),
-        sys::F_BTBPCHAR_PATTERN_CMP => Some((Element::PaddedText, true)),
-        comparator => {
-            let scalar = SCALARS.iter().find(|scalar| scalar.comparator == comparator)?;
-            Some((scalar.element, false))
-        }
-    }
-}
-
 /// The built-in range types, their multiranges, and their bounds.
 pub const RANGES: [(Oid, Oid, Element); 6] = [
     (sys::INT4RANGEOID, sys::INT4MULTIRANGEOID, Element::Int32),

@@ -10,7 +10,8 @@ use std::ptr;
 use super::guard::guard;
 use super::relation::{Held, Index, Table};
 use super::statement::{Insertion, Reader};
-use super::tuple::{Tid, Tuple};
+use super::tuple::Tid;
+use super::tuple_buffer::Tuples;
 use super::value::Row;
 use super::{Oid, sys};
 
@@ -111,62 +112,6 @@ impl Insertion<'_> {
             sys::IndexUniqueCheck::UNIQUE_CHECK_YES => Check::Immediate,
             _ => Check::Reported,
         }
-    }
-}
-
-/// Whole index tuples, back to back.
-#[derive(Clone, Copy)]
-pub struct Tuples<'a>(&'a [u64]);
-
-impl Tuples<'_> {
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.0.is_empty()
-    }
-
-    #[inline]
-    pub fn bytes(self) -> usize {
-        size_of_val(self.0)
-    }
-
-    pub fn skip_first(&mut self) {
-        assert!(!self.is_empty());
-        // SAFETY: a whole tuple starts there.
-        let Tuple(first) = unsafe { Tuple::from_raw(self.bounds().0) };
-        self.0 = &self.0[first.len() / size_of::<u64>()..];
-    }
-
-    #[inline]
-    fn bounds(self) -> (sys::IndexTuple, sys::IndexTuple) {
-        let range = self.0.as_ptr_range();
-        (range.start.cast_mut().cast(), range.end.cast_mut().cast())
-    }
-
-    #[inline]
-    fn skip_to(&mut self, next: sys::IndexTuple) {
-        self.0 = &self.0[(next.addr() - self.0.as_ptr().addr()) / size_of::<u64>()..];
-    }
-}
-
-/// Owns [`Tuples`].
-#[derive(Default)]
-pub struct TupleBuffer(smallvec::SmallVec<[u64; 8]>);
-
-impl TupleBuffer {
-    #[inline]
-    pub fn push(&mut self, tuple: Tuple) {
-        let (words, rest) = tuple.0.as_chunks();
-        assert!(tuple.is_whole() && rest.is_empty());
-        self.0.extend(words.iter().map(|&word| u64::from_ne_bytes(word)));
-    }
-
-    pub fn clear(&mut self) {
-        self.0.clear();
-    }
-
-    #[inline]
-    pub fn tuples(&self) -> Tuples<'_> {
-        Tuples(&self.0)
     }
 }
 

@@ -1,7 +1,8 @@
-//! GiST pages in shared buffers.
+//! Index pages in shared buffers.
 
 use std::marker::PhantomData;
 
+use super::gin_page::GinPage;
 use super::page::{Lsn, Page};
 use super::relation::Index;
 use super::{BlockNumber, OffsetNumber, sys};
@@ -16,6 +17,28 @@ pub struct Locked<Mode> {
 }
 
 impl Locked<Shared> {
+    pub fn read_gin(index: &Index, block: BlockNumber) -> Self {
+        assert_ne!(block, sys::InvalidBlockNumber, "a link in index {index} leads nowhere");
+        // SAFETY: the index is open, and a block past its end raises an error.
+        unsafe { Self::adopt(sys::brisk_share_page(index.0, block)) }
+    }
+
+    /// # Safety
+    /// We hold the buffer's pin and share lock, and nothing else will release them.
+    pub(super) unsafe fn adopt(held: sys::BriskLockedPage) -> Self {
+        Self { held, mode: PhantomData }
+    }
+
+    pub fn gin(&self) -> GinPage<'_> {
+        GinPage(self.page())
+    }
+
+    pub fn block(&self) -> BlockNumber {
+        // SAFETY: the buffer is pinned.
+        unsafe { sys::BufferGetBlockNumber(self.held.buffer) }
+    }
+
+    /// Reads a page of a GiST index.
     pub fn read(index: &Index, block: BlockNumber) -> Self {
         // SAFETY: there is no snapshot.
         unsafe { Self::read_under(index, block, std::ptr::null_mut()) }

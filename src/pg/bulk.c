@@ -1,4 +1,4 @@
-/* Writes a new index outside shared buffers. Blocks come in order, except that block 0 is last. */
+/* Writes a new index outside shared buffers. Blocks come in nearly their order, and block 0 last. */
 #include "shim.h"
 
 #if PG_VERSION_NUM >= 170000
@@ -47,22 +47,23 @@ brisk_bulk_finish(void *writer)
 typedef struct Writer
 {
 	Relation	index;
+	BlockNumber length;
 	int			count;
 	BlockNumber blocks[BATCH];
 	Page		pages[BATCH];
+	Page		zeros;
 } Writer;
 
 void *
 brisk_bulk_start(Relation index)
 {
 	Writer	   *writer = palloc0(sizeof(Writer));
-	char	   *pages = ALLOCATE_PAGES(BATCH);
+	char	   *pages = ALLOCATE_PAGES(BATCH + 1);
 
 	writer->index = index;
 	for (int i = 0; i < BATCH; i++)
 		writer->pages[i] = pages + i * BLCKSZ;
-	/* Holds the place of block 0. */
-	smgrextend(RelationGetSmgr(index), MAIN_FORKNUM, 0, pages, true);
+	writer->zeros = pages + BATCH * BLCKSZ;
 	return writer;
 }
 
@@ -78,10 +79,12 @@ flush(Writer *writer)
 		BlockNumber block = writer->blocks[i];
 
 		PageSetChecksumInplace(writer->pages[i], block);
-		if (block == 0)
+		if (block < writer->length)
 			smgrwrite(RelationGetSmgr(index), MAIN_FORKNUM, block, writer->pages[i], true);
-		else
-			smgrextend(RelationGetSmgr(index), MAIN_FORKNUM, block, writer->pages[i], true);
+		/* Zeros hold the place of blocks that are yet to come. */
+		for (; writer->length <= block; writer->length++)
+			smgrextend(RelationGetSmgr(index), MAIN_FORKNUM, writer->length,
+					   writer->length == block ? writer->pages[i] : writer->zeros, true);
 	}
 	writer->count = 0;
 }

@@ -22,15 +22,25 @@ impl<'a> PageWriter<'a> {
         Self { state: unsafe { sys::brisk_bulk_start(index.0) }, next: 1, _index: index }
     }
 
-    /// Writes the next page after block 0, and returns its number.
-    pub fn append(&mut self, page: Page) -> BlockNumber {
-        // SAFETY: the writer is open, and copies the page.
-        unsafe { sys::brisk_bulk_write(self.state, self.next, page.bytes().as_ptr()) };
+    /// Takes the next block after block 0, for a page that will be written.
+    pub fn allocate(&mut self) -> BlockNumber {
         self.next += 1;
-        if self.next.is_multiple_of(PAGES_PER_NUDGE) {
+        self.next - 1
+    }
+
+    pub fn write(&mut self, block: BlockNumber, page: Page) {
+        assert!((1..self.next).contains(&block));
+        // SAFETY: the writer is open, and copies the page.
+        unsafe { sys::brisk_bulk_write(self.state, block, page.bytes().as_ptr()) };
+        if block.is_multiple_of(PAGES_PER_NUDGE) {
             session::nudge_wal_writer();
         }
-        self.next - 1
+    }
+
+    pub fn append(&mut self, page: Page) -> BlockNumber {
+        let block = self.allocate();
+        self.write(block, page);
+        block
     }
 
     /// Writes block 0, and makes the index as durable as its table.

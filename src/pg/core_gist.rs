@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ptr;
 
+use super::am::Built;
 use super::buffer::{Exclusive, Locked};
 use super::fmgr::Call;
 use super::guard::guard;
@@ -15,12 +16,6 @@ use super::relation::{Index, Table};
 use super::tuple::{self, Tid, Tuple};
 use super::value::{Row, Value};
 use super::{OffsetNumber, sys};
-
-/// The numbers of live rows in the table and of entries in the index.
-pub struct Built {
-    pub rows: f64,
-    pub entries: f64,
-}
 
 /// Builds the index by inserting row after row. Core refuses to sort for a method other than its
 /// own, so this is for indexes that [`TupleOrder::new`] refuses, or that ask for buffering.

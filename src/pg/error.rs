@@ -3,6 +3,10 @@
 pub use pgrx::PgSqlErrorCode as Code;
 use pgrx::pg_sys::panic::ErrorReport;
 
+use super::BlockNumber;
+use super::relation::Index;
+use super::tuple::Tid;
+
 #[must_use]
 pub struct Error(ErrorReport);
 
@@ -15,6 +19,19 @@ impl Error {
     pub fn out_of_memory(bytes: usize) -> Self {
         Self::new(Code::ERRCODE_OUT_OF_MEMORY, "out of memory")
             .detail(format!("The system refused {bytes} bytes."))
+    }
+
+    pub fn corrupt_block(index: &Index, block: BlockNumber, detail: impl Into<String>) -> Self {
+        Self::corrupt(format!("index {index} is corrupt at block {block}")).detail(detail)
+    }
+
+    pub fn missing_row(index: &Index, tid: Tid) -> Self {
+        Self::corrupt(format!("index {index} lacks a row of table block {}", tid.block()))
+            .detail(format!("No search reaches an entry for row {tid}."))
+    }
+
+    fn corrupt(message: String) -> Self {
+        Self::new(Code::ERRCODE_INDEX_CORRUPTED, message).hint("Rebuild it with REINDEX.")
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {

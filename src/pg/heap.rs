@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use super::error::{Code, Error};
 use super::guard::guard;
 use super::relation::{Index, Table};
 use super::sys;
@@ -102,9 +103,20 @@ impl Snapshot {
         Self(unsafe { sys::RegisterSnapshot(sys::GetTransactionSnapshot()) })
     }
 
-    pub fn may_use(&self, index: &Index) -> bool {
+    /// One whose rows the index should all have.
+    pub fn to_verify(index: &Index) -> Self {
+        let snapshot = Self::take();
         // SAFETY: the index is open and the snapshot registered.
-        unsafe { sys::brisk_snapshot_may_use(index.0, self.0) }
+        if !unsafe { sys::brisk_snapshot_may_use(index.0, snapshot.0) } {
+            Error::new(
+                Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                format!("cannot verify index {index}"),
+            )
+            .detail("It lacks old row versions that this transaction may see.")
+            .hint("Try again in a new transaction.")
+            .raise();
+        }
+        snapshot
     }
 
     /// Visits the rows that this snapshot sees and `index` should have, under the TIDs that it

@@ -21,8 +21,9 @@ pub trait Listener {
     /// Lends out the statement of the innermost [`Self::run`].
     fn with_statement(work: impl FnOnce(&Statement));
 
-    /// The statement is about to take a row from its input.
-    fn before_row();
+    /// The statement is about to take a row from its input. Returns how many rows later to call
+    /// this again.
+    fn before_row() -> u32;
     fn after_last_row();
     /// The statement may have opened more indexes.
     fn after_opening();

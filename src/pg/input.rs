@@ -23,8 +23,10 @@ pub struct Input {
     produce: Cell<sys::ExecProcNodeMtd>,
     /// Whether the caller stops after some rows.
     has_limit: bool,
-    /// How many of the routed partitions have been visited, and how many visits have been asked for.
-    visited: Cell<(usize, usize)>,
+    /// How many rows later the listener wants to hear of one.
+    quiet: Cell<u32>,
+    /// How many of the routed partitions have been visited.
+    visited: Cell<usize>,
     ahead: OnceCell<Option<RefCell<Ahead>>>,
 }
 
@@ -50,8 +52,8 @@ impl Input {
     /// # Safety
     /// The node outlasts the result.
     pub(super) unsafe fn new(top: *mut sys::ModifyTableState, limit: u64) -> Self {
-        let (produce, visited) = (Cell::new(None), Cell::new((0, 0)));
-        Self { top, produce, has_limit: limit != 0, visited, ahead: OnceCell::new() }
+        let (produce, quiet, visited) = (Cell::new(None), Cell::new(1), Cell::new(0));
+        Self { top, produce, has_limit: limit != 0, quiet, visited, ahead: OnceCell::new() }
     }
 
     #[inline]
@@ -108,7 +110,7 @@ impl Input {
 
     #[inline]
     pub(super) fn for_new_indexes(&self, mut visit: impl FnMut(&Index)) {
-        let (mut routed, calls) = self.visited.get();
+        let mut routed = self.visited.get();
         // SAFETY: the executor's targets, and the indexes that it has opened, last for the run.
         unsafe {
             let mut visit = |target: *mut sys::ResultRelInfo| {
@@ -117,17 +119,15 @@ impl Input {
                     .for_each(|at| visit(&Index::new(*(*target).ri_IndexRelationDescs.add(at))));
             };
             // A target's indexes are opened when it gets its first row, which may be any row.
-            if calls < 2 || calls.is_multiple_of(64) {
-                (0..(*self.top).mt_nrels as usize)
-                    .for_each(|at| visit((*self.top).resultRelInfo.add(at)));
-            }
+            (0..(*self.top).mt_nrels as usize)
+                .for_each(|at| visit((*self.top).resultRelInfo.add(at)));
             let partitions = (*(*self.top).ps.state).es_tuple_routing_result_relations;
             for partition in list::pointers_from(partitions, routed) {
                 visit(partition);
                 routed += 1;
             }
         }
-        self.visited.set((routed, calls + 1));
+        self.visited.set(routed);
     }
 
     fn ahead(&self) -> Option<&RefCell<Ahead>> {
@@ -202,7 +202,8 @@ unsafe extern "C-unwind" fn next_row<L: Listener>(_node: *mut sys::PlanState) ->
     unsafe {
         let input = &*TAPPED.get();
         let early = guard(|| {
-            L::before_row();
+            let quiet = input.quiet.get() - 1;
+            input.quiet.set(if quiet == 0 { L::before_row() } else { quiet });
             input.take_early_row()
         });
         let slot = early.unwrap_or_else(|| input.pull());

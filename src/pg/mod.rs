@@ -5,6 +5,7 @@
 //! panic leaves them alone.
 
 pub mod am;
+pub mod background;
 pub mod btree;
 pub mod buffer;
 pub mod bulk;
@@ -14,6 +15,11 @@ pub mod core_scan;
 pub mod error;
 pub mod fmgr;
 pub mod former;
+pub mod gin;
+pub mod gin_am;
+pub mod gin_page;
+pub mod gin_scan;
+pub mod gist_am;
 pub mod gist_support;
 pub mod guard;
 pub mod heap;
@@ -33,6 +39,7 @@ pub mod session;
 pub mod statement;
 pub mod temp_file;
 pub mod tuple;
+pub mod tuple_buffer;
 pub mod value;
 
 /// pgrx's bindings, and ours.

@@ -1,5 +1,5 @@
-//! GiST pages, read and assembled as bytes. An offset that a damaged page gets wrong is caught by
-//! a bounds check.
+//! Index pages, read and assembled as bytes, and what is particular to those of GiST. An offset
+//! that a damaged page gets wrong is caught by a bounds check.
 
 use std::mem::offset_of;
 
@@ -18,6 +18,8 @@ pub const LONGEST_TUPLE: usize = (CAPACITY - POINTER_BYTES) & !7;
 const LOWER: usize = offset_of!(sys::PageHeaderData, pd_lower);
 const UPPER: usize = offset_of!(sys::PageHeaderData, pd_upper);
 const POINTERS: usize = offset_of!(sys::PageHeaderData, pd_linp);
+/// Where a page without line pointers has its own data.
+pub const CONTENTS: usize = POINTERS;
 pub const SPECIAL: usize = PAGE_BYTES - size_of::<sys::GISTPageOpaqueData>();
 
 /// A position in the write-ahead log.
@@ -103,7 +105,22 @@ impl<'a> Page<'a> {
     pub fn pointers(
         self,
     ) -> impl ExactSizeIterator<Item = Pointer> + DoubleEndedIterator + use<'a> {
-        let end = if self.is_deleted() { POINTERS } else { self.half(LOWER) };
+        self.pointers_until(if self.is_deleted() { POINTERS } else { self.lower() })
+    }
+
+    /// The same for a page of another method.
+    #[inline]
+    pub(super) fn all_pointers(
+        self,
+    ) -> impl ExactSizeIterator<Item = Pointer> + DoubleEndedIterator + use<'a> {
+        self.pointers_until(self.lower())
+    }
+
+    #[inline]
+    fn pointers_until(
+        self,
+        end: usize,
+    ) -> impl ExactSizeIterator<Item = Pointer> + DoubleEndedIterator + use<'a> {
         self.0[POINTERS..end].as_chunks().0.iter().map(|&bytes| Pointer(u32::from_ne_bytes(bytes)))
     }
 
@@ -137,23 +154,41 @@ impl<'a> Page<'a> {
     /// The bytes that tuples and their line pointers take.
     #[inline]
     pub fn used(self) -> usize {
-        CAPACITY - (self.half(UPPER) - self.half(LOWER))
+        CAPACITY - self.free()
+    }
+
+    #[inline]
+    pub fn free(self) -> usize {
+        self.half(UPPER) - self.lower()
+    }
+
+    /// Where the free space starts.
+    #[inline]
+    pub(super) fn lower(self) -> usize {
+        self.half(LOWER)
     }
 
     /// What is wrong with the page's layout, if anything.
     pub fn fault(self) -> Option<String> {
-        let (lower, upper) = (self.half(LOWER), self.half(UPPER));
         if u32::from(self.special().gist_page_id) != sys::GIST_PAGE_ID {
             return Some("It is not a GiST page.".into());
         }
-        if !(POINTERS <= lower && lower <= upper && upper <= SPECIAL) {
+        self.layout_fault(SPECIAL, !self.is_deleted())
+    }
+
+    /// The same for any page whose special space starts at `special`.
+    pub(super) fn layout_fault(self, special: usize, has_tuples: bool) -> Option<String> {
+        let (lower, upper) = (self.lower(), self.half(UPPER));
+        if !(POINTERS <= lower && lower <= upper && upper <= special) {
             return Some("Its header is damaged.".into());
         }
         let is_damaged = |pointer: Pointer| {
             let (start, end) = (pointer.start(), pointer.start() + pointer.length());
-            start < upper || start % 8 != 0 || end > SPECIAL || !self.tuple_at(pointer).is_whole()
+            start < upper || start % 8 != 0 || end > special || !self.tuple_at(pointer).is_whole()
         };
-        self.pointers().position(is_damaged).map(|at| format!("Its item {} is damaged.", at + 1))
+        self.all_pointers()
+            .position(|pointer| has_tuples && is_damaged(pointer))
+            .map(|at| format!("Its item {} is damaged.", at + 1))
     }
 }
 
@@ -168,7 +203,7 @@ pub struct PageImage(Box<Block>);
 impl PageImage {
     /// An empty page of an index that is being built.
     pub fn new(is_leaf: bool) -> Self {
-        let mut image = Self(Box::new(Block([0; PAGE_BYTES])));
+        let mut image = Self::zeroed();
         // SAFETY: the block has a page's size and alignment.
         unsafe {
             sys::gistinitpage(image.as_raw(), if is_leaf { sys::F_LEAF } else { 0 });
@@ -176,6 +211,19 @@ impl PageImage {
             (*image.as_raw().cast::<sys::PageHeaderData>()).pd_lsn.xrecoff = 1;
         }
         image
+    }
+
+    pub(super) fn zeroed() -> Self {
+        Self(Box::new(Block([0; PAGE_BYTES])))
+    }
+
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8; PAGE_BYTES] {
+        &mut self.0.0
+    }
+
+    #[inline]
+    pub(super) fn set_lower(&mut self, lower: usize) {
+        self.0.0[LOWER..LOWER + 2].copy_from_slice(&(lower as u16).to_ne_bytes());
     }
 
     pub fn copy_of(page: Page) -> Self {
@@ -201,7 +249,7 @@ impl PageImage {
         bytes[upper..end].copy_from_slice(tuple);
         let item = upper as u32 | sys::LP_NORMAL << 15 | (tuple.len() as u32) << 17;
         bytes[pointer..lower].copy_from_slice(&item.to_ne_bytes());
-        bytes[LOWER..LOWER + 2].copy_from_slice(&(lower as u16).to_ne_bytes());
         bytes[UPPER..UPPER + 2].copy_from_slice(&(upper as u16).to_ne_bytes());
+        self.set_lower(lower);
     }
 }

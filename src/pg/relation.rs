@@ -77,13 +77,11 @@ impl Table {
     /// # Safety
     /// The relation is locked.
     pub(super) unsafe fn open_locked(oid: Oid) -> Held<Self> {
-        let lock = sys::NoLock as sys::LOCKMODE;
         // SAFETY: as the caller promises.
-        let raw = unsafe { sys::relation_open(oid, lock) };
-        Held { relation: Self(raw), raw, lock }
+        unsafe { Held::open_locked(oid, Self) }
     }
 
-    pub(super) fn hold(&self) -> Held<Self> {
+    pub fn hold(&self) -> Held<Self> {
         // SAFETY: an open relation is locked.
         unsafe { Self::open_locked(self.oid()) }
     }
@@ -109,6 +107,17 @@ pub struct Held<R> {
     relation: R,
     raw: sys::Relation,
     lock: sys::LOCKMODE,
+}
+
+impl<R> Held<R> {
+    /// # Safety
+    /// The relation is locked, and is an `R`.
+    pub(super) unsafe fn open_locked(oid: Oid, wrap: fn(sys::Relation) -> R) -> Self {
+        let lock = sys::NoLock as sys::LOCKMODE;
+        // SAFETY: as the caller promises.
+        let raw = unsafe { sys::relation_open(oid, lock) };
+        Self { relation: wrap(raw), raw, lock }
+    }
 }
 
 impl<R> Deref for Held<R> {
@@ -156,6 +165,28 @@ impl Index {
     #[inline]
     pub fn oid(&self) -> Oid {
         self.form().indexrelid
+    }
+
+    pub fn hold(&self) -> Held<Self> {
+        // SAFETY: an open relation is locked.
+        unsafe { Held::open_locked(self.oid(), Self) }
+    }
+
+    /// Its OID and its file's. The file is another after REINDEX or TRUNCATE.
+    pub fn identity(&self) -> (Oid, Oid) {
+        // SAFETY: the index is open.
+        (self.oid(), unsafe { (*(*self.0).rd_rel).relfilenode })
+    }
+
+    /// Whether no other process can use its file: it is temporary, or made in this transaction.
+    pub fn is_private(&self) -> bool {
+        // SAFETY: the index is open.
+        let index = unsafe { &*self.0 };
+        #[cfg(feature = "pg15")]
+        let replaced_in = index.rd_firstRelfilenodeSubid;
+        #[cfg(not(feature = "pg15"))]
+        let replaced_in = index.rd_firstRelfilelocatorSubid;
+        index.rd_islocaltemp || index.rd_createSubid != 0 || replaced_in != 0
     }
 
     pub(super) fn is_system(&self) -> bool {
@@ -336,23 +367,31 @@ fn printable(name: &CStr) -> String {
     name.to_str().map_or_else(|_| name.to_bytes().escape_ascii().to_string(), String::from)
 }
 
-/// Opens an index that the user names and owns, and its table, for reading.
-pub fn with_index<T>(oid: Oid, work: impl FnOnce(&Table, &Index) -> T) -> T {
-    const LOCK: sys::LOCKMODE = sys::AccessShareLock as sys::LOCKMODE;
+/// The lock of a SELECT, or of an INSERT.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Access {
+    Read = sys::AccessShareLock,
+    Write = sys::RowExclusiveLock,
+}
+
+/// Opens an index that the user names and owns, and its table.
+pub fn with_index<T>(oid: Oid, access: Access, work: impl FnOnce(&Table, &Index) -> T) -> T {
+    let lock = access as sys::LOCKMODE;
     // SAFETY: both relations are opened, which checks what they are, before they are used.
     unsafe {
         // The table first, as every other command locks them.
         let table = match sys::IndexGetRelation(oid, true) {
             sys::InvalidOid => refuse_non_index(oid),
-            table => Table(sys::table_open(table, LOCK)),
+            table => Table(sys::table_open(table, lock)),
         };
-        let index = Index(sys::index_open(oid, LOCK));
+        let index = Index(sys::index_open(oid, lock));
         assert!(table.oid() == index.form().indrelid, "the index was replaced as it was opened");
         sys::brisk_require_owner(index.0);
         require_storage(&index);
         let result = work(&table, &index);
-        sys::index_close(index.0, LOCK);
-        sys::table_close(table.0, LOCK);
+        sys::index_close(index.0, lock);
+        sys::table_close(table.0, lock);
         result
     }
 }
@@ -393,7 +432,7 @@ fn require_storage(index: &Index) {
     };
     Error::new(
         Code::ERRCODE_WRONG_OBJECT_TYPE,
-        format!("cannot read index {index}, which {problem}"),
+        format!("cannot use index {index}, which {problem}"),
     )
     .hint(hint)
     .raise()

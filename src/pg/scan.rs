@@ -4,6 +4,7 @@ use std::slice;
 
 use super::buffer::{Locked, Shared};
 use super::relation::Index;
+use super::statement::Reader;
 use super::tuple::Tid;
 use super::value::Value;
 use super::{BlockNumber, Oid, sys};
@@ -119,6 +120,17 @@ impl ScanDesc {
     pub fn read_page(&self, block: BlockNumber) -> Locked<Shared> {
         // SAFETY: the snapshot is this scan's.
         unsafe { Locked::read_under(&self.index, block, self.read(|scan| scan.xs_snapshot)) }
+    }
+
+    /// Under SERIALIZABLE, remembers that the scan has read this page of the index.
+    pub fn note_read(&self, block: BlockNumber) {
+        // SAFETY: the snapshot is this scan's.
+        unsafe { sys::PredicateLockPage(self.index.0, block, self.read(|scan| scan.xs_snapshot)) }
+    }
+
+    pub fn reader(&self) -> Reader {
+        // SAFETY: the snapshot is this scan's.
+        unsafe { Reader::of_snapshot(self.read(|scan| scan.xs_snapshot)) }
     }
 
     #[inline]

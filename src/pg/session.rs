@@ -13,6 +13,12 @@ pub fn check_for_interrupts() {
     }
 }
 
+/// Checks for interrupts, and sleeps if this is a VACUUM that has used up its budget.
+pub fn pause_point() {
+    // SAFETY: this may be called wherever no page is locked.
+    unsafe { sys::brisk_pause_point() }
+}
+
 /// Lets another process write out our log while we go on, so that we need not wait for it later.
 pub fn nudge_wal_writer() {
     // SAFETY: this only sets shared state and a latch.

@@ -6,9 +6,12 @@
 #include "catalog/index.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_statistic.h"
+#include "commands/vacuum.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "tcop/tcopprot.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
 #include "utils/fmgrprotos.h"
@@ -46,6 +49,25 @@ brisk_nudge_wal_writer(void)
 		XLogSetAsyncXactLSN(XactLastRecEnd);
 }
 
+void
+brisk_pause_point(void)
+{
+#if PG_VERSION_NUM >= 180000
+	vacuum_delay_point(false);
+#else
+	vacuum_delay_point();
+#endif
+}
+
+void
+brisk_connect_worker(Oid database)
+{
+	/* Before 18, the usual handler would exit at once, whatever we were doing. */
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+}
+
 /* One call, because each crossing from Rust costs a sigsetjmp. */
 BriskLockedPage
 brisk_lock_gist_page(Relation index, BlockNumber block, int mode, Snapshot snapshot)
@@ -66,6 +88,17 @@ brisk_lock_gist_page(Relation index, BlockNumber block, int mode, Snapshot snaps
 		PredicateLockPage(index, block, snapshot);
 	gistcheckpage(index, buffer);
 	return (BriskLockedPage) {page, BufferGetLSNAtomic(buffer), buffer};
+}
+
+BriskLockedPage
+brisk_share_page(Relation index, BlockNumber block)
+{
+	Buffer		buffer;
+
+	CHECK_FOR_INTERRUPTS();
+	buffer = ReadBuffer(index, block);
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	return (BriskLockedPage) {BufferGetPage(buffer), BufferGetLSNAtomic(buffer), buffer};
 }
 
 XLogRecPtr

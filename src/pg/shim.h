@@ -1,6 +1,7 @@
 /* What Rust cannot call directly: macros, inline functions, and calls that differ by version. */
 #include "postgres.h"
 
+#include "access/gin_private.h"
 #include "access/gist_private.h"
 #include "access/gistscan.h"
 #include "access/nbtree.h"
@@ -11,6 +12,8 @@
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "storage/buffile.h"
+#include "storage/freespace.h"
+#include "storage/lmgr.h"
 #include "storage/predicate.h"
 #include "tcop/utility.h"
 #include "utils/index_selfuncs.h"
@@ -22,6 +25,8 @@
 /* Returns a copy of the ERROR that the function raised, or NULL. */
 ErrorData  *brisk_try(void (*function) (void *), void *argument);
 void		brisk_nudge_wal_writer(void);
+void		brisk_pause_point(void);
+void		brisk_connect_worker(Oid database);
 
 typedef struct BriskLockedPage
 {
@@ -32,6 +37,7 @@ typedef struct BriskLockedPage
 
 /* With a snapshot, also takes the predicate lock that a search needs. */
 BriskLockedPage brisk_lock_gist_page(Relation index, BlockNumber block, int mode, Snapshot snapshot);
+BriskLockedPage brisk_share_page(Relation index, BlockNumber block);
 XLogRecPtr	brisk_relock_exclusive(Buffer buffer);
 
 void	   *brisk_bulk_start(Relation index);
@@ -104,3 +110,21 @@ void		brisk_report_copy_line(void *line);
 HeapTuple	brisk_next_new_row(Relation table, ItemPointer tid, CommandId command);
 bool		brisk_is_locked_for_insert(Oid relation);
 FmgrInfo   *brisk_partition_function(Relation table);
+
+typedef struct BriskGinKey
+{
+	Datum		value;
+	uint8		column;
+	GinNullCategory category;
+} BriskGinKey;
+
+int			brisk_gin_list_limit(void);
+BlockNumber brisk_gin_append(Relation index, IndexTuple *tuples, int count, BlockNumber *pages);
+BlockNumber brisk_gin_seal(Relation index, BlockNumber *head);
+BlockNumber brisk_gin_shorten(Relation index, BlockNumber count);
+
+BriskLockedPage brisk_gin_find(GinState *state, const BriskGinKey *key, OffsetNumber *offset, bool *is_there);
+bool		brisk_gin_append_entry(GinState *state, const BriskGinKey *key, IndexTuple entry);
+GinTernaryValue brisk_gin_consistent(GinScanKey key);
+void	   *brisk_bitmap_iterate(TIDBitmap *bitmap);
+int			brisk_bitmap_next(void *iterator, BlockNumber *block, OffsetNumber *offsets, int room);

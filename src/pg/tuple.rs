@@ -61,6 +61,11 @@ impl Tid {
     }
 
     #[inline]
+    pub(super) fn load(bytes: &[u8]) -> Self {
+        Self::from_halves(read(&bytes[..INFO]))
+    }
+
+    #[inline]
     pub(super) fn store(self, tuple: &mut [u8]) {
         tuple[..INFO].copy_from_slice(bytemuck::cast_slice(&self.halves()));
     }
@@ -91,7 +96,7 @@ impl<'a> Tuple<'a> {
 
     #[inline]
     pub fn tid(self) -> Tid {
-        Tid::from_halves(read(&self.0[..INFO]))
+        Tid::load(self.0)
     }
 
     #[inline(always)]
@@ -102,6 +107,12 @@ impl<'a> Tuple<'a> {
     #[inline(always)]
     pub fn has_nulls(self) -> bool {
         self.info() & sys::INDEX_NULL_MASK != 0
+    }
+
+    /// Makes the header of a tuple that was cut short say so.
+    pub(super) fn set_length(tuple: &mut [u8]) {
+        let info = Tuple(tuple).info() & !sys::INDEX_SIZE_MASK | tuple.len() as u32;
+        tuple[INFO..HEADER].copy_from_slice(&(info as u16).to_ne_bytes());
     }
 
     pub(super) fn is_whole(self) -> bool {

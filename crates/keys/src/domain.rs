@@ -48,7 +48,7 @@ impl Element {
         })
     }
 
-    pub(crate) const fn has_trailer(self) -> bool {
+    pub const fn has_trailer(self) -> bool {
         matches!(
             self,
             Self::Float32 | Self::Float64 | Self::Interval | Self::Numeric | Self::PaddedText

@@ -38,6 +38,26 @@ pub trait Host {
     fn out_of_memory(&self, bytes: usize) -> !;
 }
 
+impl<H: Host> Host for &H {
+    #[inline]
+    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
+        H::break_tie(self, a, b)
+    }
+
+    #[inline]
+    fn poll(&self) {
+        H::poll(self);
+    }
+
+    fn create_spill(&self) -> Box<dyn Spill> {
+        H::create_spill(self)
+    }
+
+    fn out_of_memory(&self, bytes: usize) -> ! {
+        H::out_of_memory(self, bytes)
+    }
+}
+
 /// A temporary file.
 pub trait Spill {
     fn write_at(&mut self, offset: u64, bytes: &[u8]);

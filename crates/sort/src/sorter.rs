@@ -10,17 +10,17 @@ use crate::{BLOCK_BYTES, Host, Merge, Record, Source};
 /// Below this, runs get too short to be worth a merge.
 const MIN_MEMORY: usize = 16 * BLOCK_BYTES;
 
-pub struct Sorter<'a, H> {
-    host: &'a H,
+pub struct Sorter<H> {
+    host: H,
     memory: usize,
     arena: Arena,
     file: Option<Rc<RunFile>>,
     runs: VecDeque<Run>,
 }
 
-impl<'a, H: Host> Sorter<'a, H> {
+impl<H: Host> Sorter<H> {
     /// A sorter that uses `memory` bytes, or one megabyte if that is more.
-    pub fn new(memory: usize, host: &'a H) -> Self {
+    pub fn new(memory: usize, host: H) -> Self {
         let memory = memory.max(MIN_MEMORY);
         Self { host, memory, arena: Arena::default(), file: None, runs: VecDeque::new() }
     }
@@ -28,20 +28,19 @@ impl<'a, H: Host> Sorter<'a, H> {
     /// Adds a record. Its key and its payload are each shorter than 64kB.
     #[inline]
     pub fn push(&mut self, key: &[u8], payload: &[u8]) {
-        self.arena.push(Record { key, payload }, self.host);
+        self.arena.push(Record { key, payload }, &self.host);
         if self.arena.footprint() >= self.memory {
-            self.spill_arena();
+            self.spill_now();
         }
     }
 
-    fn spill_arena(&mut self) {
-        let sorted = std::mem::take(&mut self.arena).sort(self.host);
-        self.spill(sorted);
-    }
-
-    fn spill(&mut self, source: impl Source) {
-        let file = self.file.get_or_insert_with(|| RunFile::create(self.host));
-        self.runs.push_back(file.write(source, self.host));
+    /// Moves the records at hand to the file.
+    pub fn spill_now(&mut self) {
+        if !self.arena.is_empty() {
+            let sorted = std::mem::take(&mut self.arena).sort(&self.host);
+            let file = self.file.get_or_insert_with(|| RunFile::create(&self.host));
+            self.runs.push_back(file.write(sorted, &self.host));
+        }
     }
 
     /// The memory that the records at hand take, and that sorting them will.
@@ -56,23 +55,24 @@ impl<'a, H: Host> Sorter<'a, H> {
     }
 
     /// Sorts what is left, and returns sources that are few enough to merge within the memory.
-    pub fn finish(mut self) -> Vec<Box<dyn Source + 'a>> {
+    pub fn finish(mut self) -> Vec<Box<dyn Source>> {
         if !self.arena.is_empty() {
             if self.runs.is_empty() {
-                return vec![Box::new(self.arena.sort(self.host))];
+                return vec![Box::new(self.arena.sort(&self.host))];
             }
-            self.spill_arena();
+            self.spill_now();
         }
         // A block's vector grows to twice the block size at most.
         let fan_in = self.memory / (2 * BLOCK_BYTES);
         while self.runs.len() > fan_in {
             let sources = self.take_runs(fan_in.min(self.runs.len() - fan_in + 1));
-            self.spill(Merge::new(sources, self.host));
+            let file = self.file.as_ref().expect("runs are in the file");
+            self.runs.push_back(file.write(Merge::new(sources, &self.host), &self.host));
         }
         self.take_runs(self.runs.len())
     }
 
-    fn take_runs(&mut self, count: usize) -> Vec<Box<dyn Source + 'a>> {
+    fn take_runs(&mut self, count: usize) -> Vec<Box<dyn Source>> {
         self.runs.drain(..count).map(|run| Box::new(run) as _).collect()
     }
 }

@@ -63,7 +63,7 @@ fn fill<'a>(
     input: &[(Vec<u8>, Vec<u8>)],
     memory: usize,
     host: &'a TestHost,
-) -> Sorter<'a, TestHost> {
+) -> Sorter<&'a TestHost> {
     let mut sorter = Sorter::new(memory, host);
     input.iter().for_each(|(key, payload)| sorter.push(key, payload));
     sorter

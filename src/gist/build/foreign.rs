@@ -30,13 +30,23 @@ impl<'a> Foreign<'a> {
 }
 
 impl Recipe for Foreign<'_> {
-    type Space = ([u8; 8], Vec<u8>);
+    type Space = ();
 
-    fn encode<'a>(&self, row: Row, tid: Tid, (key, payload): &'a mut Self::Space) -> Record<'a> {
-        let tuple = self.core.leaf_tuple(row, tid);
-        *key = self.order.abbreviate(tuple).to_be_bytes();
-        tuple.0.clone_into(payload);
-        Record { key, payload }
+    fn space(&self, _: &mut usize) {}
+
+    fn encode(
+        &self,
+        row: Row,
+        tid: Tid,
+        (): &mut (),
+        scratch: &mut Scratch,
+        mut emit: impl FnMut(Record),
+    ) {
+        let (word, tuple) = scratch.run(|| {
+            let tuple = self.core.leaf_tuple(row, tid);
+            (self.order.abbreviate(tuple), tuple)
+        });
+        emit(Record { key: &word.to_be_bytes(), payload: tuple.0 });
     }
 
     fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {

@@ -11,7 +11,8 @@ use self::native::Native;
 use self::packer::Packer;
 use self::tree::Tree;
 use crate::opclass::Column;
-use crate::pg::core_gist::{self, Built};
+use crate::pg::am::Built;
+use crate::pg::core_gist;
 use crate::pg::heap::Source;
 use crate::pg::page::{CAPACITY, PAGE_BYTES};
 use crate::pg::parallel::{Worker, export_worker};
@@ -23,7 +24,7 @@ pub fn build(source: &Source) -> Built {
     let (index, entry) = (source.index, c"brisk_gist_build_worker");
     let options = index.gist_options();
     let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
-    let totals = if options.buffering {
+    let built = if options.buffering {
         None
     } else if let Some(columns) = Column::all_of_index(index) {
         let recipe = Native::new(index, &columns);
@@ -37,10 +38,10 @@ pub fn build(source: &Source) -> Built {
             })
         })
     };
-    match totals {
-        Some(totals) => {
+    match built {
+        Some(built) => {
             stats::GIST_BUILDS.add(1);
-            Built { rows: totals.rows, entries: totals.entries as f64 }
+            built
         }
         None => {
             stats::GIST_CORE_BUILDS.add(1);

@@ -7,6 +7,7 @@ use brisk_sort::Record;
 
 use crate::build::Recipe;
 use crate::opclass::Column;
+use crate::pg::memory::Scratch;
 use crate::pg::order::{Collation, SortSupport};
 use crate::pg::relation::Index;
 use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
@@ -70,13 +71,26 @@ impl<'a> Native<'a> {
 impl Recipe for Native<'_> {
     type Space = (Bytes, TupleBuilder);
 
+    fn space(&self, _: &mut usize) -> Self::Space {
+        Default::default()
+    }
+
     #[inline]
-    fn encode<'a>(&self, row: Row, tid: Tid, (key, tuple): &'a mut Self::Space) -> Record<'a> {
-        Column::write_row(self.columns, row, tuple);
-        tuple.finish(self.index, tid, Some(row));
-        key.clear();
-        self.write_sort_key(key, 0, |number| tuple.key(number));
-        Record { key, payload: tuple.tuple().0 }
+    fn encode(
+        &self,
+        row: Row,
+        tid: Tid,
+        (key, tuple): &mut Self::Space,
+        scratch: &mut Scratch,
+        mut emit: impl FnMut(Record),
+    ) {
+        scratch.run(|| {
+            Column::write_row(self.columns, row, tuple);
+            tuple.finish(self.index, tid, Some(row));
+            key.clear();
+            self.write_sort_key(key, 0, |number| tuple.key(number));
+        });
+        emit(Record { key, payload: tuple.tuple().0 });
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! Grows a tree bottom up from a stream of leaf tuples.
 
+use brisk_sort::Record;
+
 use crate::build::Sink;
 use crate::pg::bulk::PageWriter;
 use crate::pg::error::{Code, Error};
@@ -75,19 +77,21 @@ impl<'a, L: Level> Tree<'a, L> {
 
 impl<L: Level> Sink for Tree<'_, L> {
     #[inline]
-    fn push(&mut self, payload: &[u8]) {
-        self.add(0, Tuple(payload));
+    fn push(&mut self, record: Record) {
+        self.add(0, Tuple(record.payload));
     }
 
-    fn finish(mut self) {
+    fn finish(mut self, records: u64) -> u64 {
         for level in 0.. {
             self.levels[level].0.finish(&mut self.full);
             self.take_full(level);
             let last = self.levels[level].1.take().unwrap_or_else(|| PageImage::new(true));
             if level + 1 == self.levels.len() {
-                return self.writer.finish(last.page());
+                self.writer.finish(last.page());
+                break;
             }
             self.write(level, last.page());
         }
+        records
     }
 }

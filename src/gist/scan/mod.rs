@@ -8,7 +8,7 @@ mod search;
 use self::fallback::Fallback;
 use self::native::Native;
 use crate::opclass::Column;
-use crate::pg::am;
+use crate::pg::gist_am;
 use crate::pg::index_only::IndexOnly;
 use crate::pg::scan::{Bitmap, ScanDesc};
 use crate::settings;
@@ -24,7 +24,7 @@ enum Engine {
     Fallback(Fallback),
 }
 
-impl am::Scan for Scan {
+impl gist_am::Scan for Scan {
     fn begin(scan: &ScanDesc) -> Self {
         let engine = match Column::all_of_index(&scan.index) {
             Some(columns) if settings::ENABLE_GIST_SCAN.get() => {

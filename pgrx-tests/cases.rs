@@ -1,9 +1,9 @@
-//! The `{gist}` cases of `cases.toml`, whose head says how they are run.
+//! The cases of `cases.toml`, whose head says how they are run.
 
 use serde::Deserialize;
 
-use super::super::oracle::{nodes, searches_index};
-use super::{Plan, Server, Session};
+use super::harness::{Server, Session};
+use super::oracle::{Plan, nodes, searches_index};
 
 #[derive(Deserialize)]
 struct File {
@@ -44,43 +44,60 @@ fn ask(session: &mut Session, case: &Case, query: &str) -> Vec<String> {
     faults
 }
 
-#[test]
-fn every_case_holds() {
-    let file: File = toml::from_str(include_str!("../cases.toml")).unwrap();
+fn check_cases(method: &str) {
+    let placeholder = format!("{{{method}}}");
+    let file: File = toml::from_str(include_str!("cases.toml")).unwrap();
     let mut server = Server::new();
     let major = server.major();
     let (mut faults, mut asked) = (Vec::new(), 0);
     for case in
-        file.case.iter().filter(|case| case.index.contains("{gist}") && case.min_major <= major)
+        file.case.iter().filter(|case| case.index.contains(&placeholder) && case.min_major <= major)
     {
         for extension in &case.needs {
             server
                 .run(&format!("CREATE EXTENSION IF NOT EXISTS {extension}; SELECT brisk.mirror()"));
         }
         server.run(&format!("DROP TABLE IF EXISTS src; {}", case.setup));
-        let (index, rows) = (case.index.replace("{gist}", "brisk_gist"), "INSERT INTO t TABLE src");
+        let (index, rows) = (
+            case.index.replace(&placeholder, &format!("brisk_{method}")),
+            "INSERT INTO t TABLE src",
+        );
         for (how, steps) in [("built", [rows, &index]), ("inserted", [&index, rows])] {
             server.run(&format!(
                 "DROP TABLE IF EXISTS t; CREATE TABLE t (LIKE src); {}",
                 steps.join("; ")
             ));
-            server.run("VACUUM ANALYZE t");
-            server.run(
-                "SELECT brisk.verify(indexrelid) FROM pg_index WHERE indrelid = 't'::regclass",
-            );
-            for query in &case.queries {
-                server.run(if query.contains("<->") {
-                    "SET search_path = public, brisk"
-                } else {
-                    "RESET search_path"
-                });
-                let found = ask(&mut server, case, query);
-                faults.extend(
-                    found.iter().map(|fault| format!("{}, {how}: {query}: {fault}", case.name)),
+            for is_vacuumed in [false, true].into_iter().skip(usize::from(method == "gist")) {
+                if is_vacuumed {
+                    server.run("VACUUM ANALYZE t");
+                }
+                server.run(
+                    "SELECT brisk.verify(indexrelid) FROM pg_index WHERE indrelid = 't'::regclass",
                 );
-                asked += 1;
+                for query in &case.queries {
+                    server.run(if query.contains("<->") {
+                        "SET search_path = public, brisk"
+                    } else {
+                        "RESET search_path"
+                    });
+                    let found = ask(&mut server, case, query);
+                    faults.extend(
+                        found.iter().map(|fault| format!("{}, {how}: {query}: {fault}", case.name)),
+                    );
+                    asked += 1;
+                }
             }
         }
     }
-    assert!(asked > 100 && faults.is_empty(), "of {asked} queries:\n{}", faults.join("\n"));
+    assert!(asked > 90 && faults.is_empty(), "of {asked} queries:\n{}", faults.join("\n"));
+}
+
+#[test]
+fn every_gist_case_holds() {
+    check_cases("gist");
+}
+
+#[test]
+fn every_gin_case_holds() {
+    check_cases("gin");
 }

@@ -1,0 +1,431 @@
+//! Core's GIN code: the opclasses, the forming of entries, and inserts into the tree.
+
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+use std::{ptr, slice};
+
+use brisk_keys::Bytes;
+use brisk_postings::{Item, OFFSET_BITS};
+
+use super::buffer::{Locked, Shared};
+use super::error::{Code, Error};
+use super::memory::Aligned;
+use super::relation::Index;
+use super::tuple::{Tid, Tuple};
+use super::value::{Row, Storage, Value};
+use super::{BlockNumber, OffsetNumber, Oid, sys};
+
+/// The server never compresses a value this short.
+const SHORT_KEY: usize = 500;
+/// Marks the category in the image of a longer one.
+const STORED: u8 = 0x40;
+
+impl Tid {
+    #[inline]
+    pub fn item(self) -> Item {
+        Item::from(self.block()) << OFFSET_BITS | Item::from(self.0 as u16)
+    }
+
+    #[inline]
+    pub fn of_item(item: Item) -> Self {
+        Self(item >> OFFSET_BITS << 16 | item & ((1 << OFFSET_BITS) - 1))
+    }
+}
+
+/// One key of one column. Its category tells a value from a NULL key, an empty row or a NULL row.
+#[derive(Clone, Copy)]
+pub struct Key<'a>(pub(super) sys::BriskGinKey, PhantomData<Value<'a>>);
+
+// bindgen cannot tell that a datum, which pgrx binds, may be copied.
+impl Copy for sys::BriskGinKey {}
+
+impl Clone for sys::BriskGinKey {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'a> Key<'a> {
+    #[inline]
+    pub(super) fn new(column: usize, category: i32, value: sys::Datum) -> Self {
+        Self(
+            sys::BriskGinKey { value, column: column as u8, category: category as i8 },
+            PhantomData,
+        )
+    }
+
+    #[inline]
+    pub fn column(self) -> usize {
+        self.0.column.into()
+    }
+
+    /// `None` for every other category.
+    #[inline]
+    pub fn value(self) -> Option<Value<'a>> {
+        (i32::from(self.0.category) == sys::GIN_CAT_NORM_KEY as i32)
+            .then(|| Value::new(self.0.value))
+    }
+
+    pub fn is_null_row(self) -> bool {
+        i32::from(self.0.category) == sys::GIN_CAT_NULL_ITEM as i32
+    }
+
+    /// Bytes that order as the key's column and category do.
+    #[inline]
+    pub fn class(self) -> [u8; 2] {
+        [self.0.column, self.0.category as u8]
+    }
+}
+
+/// The storage parameters of a GIN index.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub has_list: bool,
+    /// In bytes.
+    pub list_limit: usize,
+}
+
+/// The support functions of one index. They live in the memory context that was current when they
+/// were looked up. What they return lives in the current one.
+pub struct Gin {
+    pub(super) state: *mut sys::GinState,
+    pub index: Index,
+}
+
+impl Clone for Gin {
+    fn clone(&self) -> Self {
+        // SAFETY: the copy is bound by the same promise.
+        unsafe { Self::from_raw(self.state) }
+    }
+}
+
+impl Gin {
+    /// The index stays open for as long as the result is in use.
+    pub fn new(index: &Index) -> Self {
+        // SAFETY: the index is open, and has GIN's support functions.
+        unsafe {
+            let state = sys::palloc(size_of::<sys::GinState>()).cast();
+            sys::initGinState(state, index.0);
+            Self::from_raw(state)
+        }
+    }
+
+    /// # Safety
+    /// The state and its index last while the result is in use.
+    pub(super) unsafe fn from_raw(state: *mut sys::GinState) -> Self {
+        // SAFETY: as the caller promises.
+        Self { state, index: unsafe { Index::new((*state).index) } }
+    }
+
+    pub fn options(&self) -> Options {
+        // SAFETY: both GIN methods parse their options into this struct.
+        let (options, setting) = unsafe {
+            (
+                (*self.index.0).rd_options.cast::<sys::GinOptions>().as_ref(),
+                sys::brisk_gin_list_limit(),
+            )
+        };
+        let limit =
+            options.map(|options| options.pendingListCleanupSize).filter(|&limit| limit >= 0);
+        Options {
+            has_list: options.is_none_or(|options| options.useFastUpdate),
+            list_limit: limit.unwrap_or(setting) as usize * 1024,
+        }
+    }
+
+    /// The function that orders a column's keys, and its collation.
+    pub fn comparator(&self, column: usize) -> (Oid, Oid) {
+        assert!(column < self.index.columns());
+        // SAFETY: the state has both for each column.
+        unsafe { ((*self.state).compareFn[column].fn_oid, (*self.state).supportCollation[column]) }
+    }
+
+    pub fn images(&self) -> Images {
+        let layout = |column: usize| {
+            // SAFETY: the index has this column.
+            let attribute =
+                unsafe { &*sys::brisk_attribute_form(self.index.descriptor(), column as i32) };
+            if attribute.attlen < -1 {
+                let message = format!("index {} has keys that are C strings", self.index);
+                Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).hint("Use gin.").raise();
+            }
+            (Storage::new(attribute.attlen, attribute.attbyval), attribute.attlen as usize)
+        };
+        Images((0..self.index.columns()).map(layout).collect())
+    }
+
+    /// Visits the keys of a row. One may come more than once.
+    #[inline]
+    pub fn extract(&self, row: Row, mut visit: impl FnMut(Key)) {
+        for column in 0..self.index.columns() {
+            let mut special =
+                |category: u32| visit(Key::new(column, category as i32, sys::Datum::null()));
+            let Some(value) = row.get(column) else {
+                special(sys::GIN_CAT_NULL_ITEM);
+                continue;
+            };
+            let (mut count, mut nulls) = (0_i32, ptr::null_mut::<bool>());
+            // SAFETY: these are an extraction function's arguments. It returns null, or `count` keys
+            // and perhaps as many flags.
+            let keys = unsafe {
+                let function = &raw mut (*self.state).extractValueFn[column];
+                let outputs = ((&raw mut count).into(), (&raw mut nulls).into());
+                sys::FunctionCall3Coll(
+                    function,
+                    self.comparator(column).1,
+                    value.0,
+                    outputs.0,
+                    outputs.1,
+                )
+                .cast_mut_ptr::<sys::Datum>()
+            };
+            if keys.is_null() || count <= 0 {
+                special(sys::GIN_CAT_EMPTY_ITEM);
+                continue;
+            }
+            for at in 0..count as usize {
+                // SAFETY: as above.
+                let (key, is_null) = unsafe { (*keys.add(at), !nulls.is_null() && *nulls.add(at)) };
+                let category = if is_null { sys::GIN_CAT_NULL_KEY } else { sys::GIN_CAT_NORM_KEY };
+                visit(Key::new(column, category as i32, key));
+            }
+        }
+    }
+
+    pub fn compare(&self, Key(a, _): Key, Key(b, _): Key) -> Ordering {
+        let number = |key: sys::BriskGinKey| OffsetNumber::from(key.column) + 1;
+        // SAFETY: both are keys of this index.
+        unsafe {
+            sys::ginCompareAttEntries(
+                self.state,
+                number(a),
+                a.value,
+                a.category,
+                number(b),
+                b.value,
+                b.category,
+            )
+        }
+        .cmp(&0)
+    }
+
+    /// The key of an aligned tuple from the tree or the list.
+    #[inline]
+    pub fn key_of<'a>(&self, tuple: Tuple<'a>) -> Key<'a> {
+        let (raw, mut category): (sys::IndexTuple, _) = (tuple.0.as_ptr().cast_mut().cast(), 0);
+        assert!(tuple.is_whole() && raw.addr().is_multiple_of(8));
+        // SAFETY: it is a tuple of this index, which these only read.
+        unsafe {
+            let column =
+                usize::from(sys::bare::gintuple_get_attrnum(self.state, raw)).wrapping_sub(1);
+            assert!(column < self.index.columns(), "a key of index {} has no column", self.index);
+            let value = sys::bare::gintuple_get_key(self.state, raw, &mut category);
+            Key::new(column, category.into(), value)
+        }
+    }
+
+    /// An entry with one segment of `count` items, or with none if `segment` is empty. Without room
+    /// for the segment that is `None`, and without room for the key an error.
+    pub fn entry<'a>(&self, Key(key, _): Key, segment: &[u8], count: usize) -> Option<Tuple<'a>> {
+        let (column, is_bare) = (OffsetNumber::from(key.column) + 1, segment.is_empty());
+        let data = if is_bare { ptr::null_mut() } else { segment.as_ptr().cast_mut().cast() };
+        // SAFETY: it is a key of this index, and the segment has the length given.
+        unsafe {
+            let tuple = sys::GinFormTuple(
+                self.state,
+                column,
+                key.value,
+                key.category,
+                data,
+                segment.len(),
+                count as i32,
+                is_bare,
+            );
+            (!tuple.is_null()).then(|| Tuple::from_raw(tuple))
+        }
+    }
+
+    pub fn bare_entry<'a>(&self, key: Key) -> Tuple<'a> {
+        self.entry(key, &[], 0).expect("a key that is too long is an error")
+    }
+
+    /// Adds ascending items to a key's list in the tree. It may have some of them already.
+    pub fn add(&self, Key(key, _): Key, items: &[Item]) {
+        let mut tids: Vec<_> = items.iter().map(|&item| Tid::of_item(item).raw()).collect();
+        let (column, count) = (OffsetNumber::from(key.column) + 1, tids.len() as u32);
+        assert!(count > 0);
+        // SAFETY: it is a key of this index, and the array has this length.
+        unsafe {
+            sys::ginEntryInsert(
+                self.state,
+                column,
+                key.value,
+                key.category,
+                tids.as_mut_ptr(),
+                count,
+                ptr::null_mut(),
+            );
+        }
+    }
+
+    /// Inserts the result of [`Self::entry`] if its key comes after all in the tree.
+    pub fn append(&self, key: Key, entry: Tuple) -> bool {
+        // SAFETY: both belong to this index, and the tuple is the server's own, so it is aligned.
+        unsafe {
+            sys::brisk_gin_append_entry(self.state, &key.0, entry.0.as_ptr().cast_mut().cast())
+        }
+    }
+
+    /// The leaf where the key is or would be, its place there, and whether it is there.
+    pub fn find(&self, key: Key) -> (Locked<Shared>, OffsetNumber, bool) {
+        let (mut offset, mut is_there) = (0, false);
+        // SAFETY: it is a key of this index, and the guard takes over the pin and the lock.
+        let leaf = unsafe {
+            Locked::adopt(sys::brisk_gin_find(self.state, &key.0, &mut offset, &mut is_there))
+        };
+        (leaf, offset, is_there)
+    }
+
+    /// The tuples that stand for a row in the pending list, sorted as core's scan expects.
+    pub fn list_tuples<'a>(&self, row: Row, tid: Tid) -> impl Iterator<Item = Tuple<'a>> + use<'a> {
+        // SAFETY: the row is one of this index. A zeroed collector is empty, and gets at least one
+        // tuple for each column.
+        unsafe {
+            let mut tuples: sys::GinTupleCollector = std::mem::zeroed();
+            for column in 0..self.index.columns() {
+                let (value, is_null) = (row.values[column], row.nulls[column]);
+                sys::ginHeapTupleFastCollect(
+                    self.state,
+                    &mut tuples,
+                    column as u16 + 1,
+                    value,
+                    is_null,
+                    &mut tid.raw(),
+                );
+            }
+            let tuples = slice::from_raw_parts(tuples.tuples, tuples.ntuples as usize);
+            tuples.iter().map(|&tuple| Tuple::from_raw(tuple))
+        }
+    }
+
+    /// Appends one row's [`Self::list_tuples`], or aligned copies. Returns how many pages the list
+    /// had, and has.
+    pub fn append_to_list<'a>(
+        &self,
+        tuples: impl Iterator<Item = Tuple<'a>>,
+    ) -> (BlockNumber, BlockNumber) {
+        let mut tuples: smallvec::SmallVec<[sys::IndexTuple; 32]> =
+            tuples.map(|tuple| tuple.0.as_ptr().cast_mut().cast()).collect();
+        let (count, mut pages) = (tuples.len() as i32, 0);
+        assert!(count > 0);
+        // SAFETY: the array has this many tuples of this index, which are only read.
+        let added =
+            unsafe { sys::brisk_gin_append(self.index.0, tuples.as_mut_ptr(), count, &mut pages) };
+        (pages - added, pages)
+    }
+}
+
+/// Turns keys into plain bytes and back. Short keys with the same value, byte for byte, have the
+/// same image; a long one is kept as the index would store it.
+#[derive(Clone)]
+pub struct Images(smallvec::SmallVec<[(Storage, usize); 2]>);
+
+impl Images {
+    /// Returns whether the key is short. One that is too long for the index is an error.
+    #[inline(always)]
+    pub fn write(&self, gin: &Gin, key: Key, out: &mut Bytes) -> bool {
+        out.clear();
+        out.extend_from_slice(&key.class());
+        let Some(value) = key.value() else { return true };
+        match self.0[key.column()] {
+            (Storage::Word, length) => out.extend_from_word(value.word().to_le_bytes(), length),
+            (Storage::Fixed(length), _) => out.extend_from_slice(value.fixed(length)),
+            (Storage::Varlena, _) => match value.varlena() {
+                payload if payload.len() <= SHORT_KEY => out.extend_from_slice(payload),
+                _ => {
+                    Self::write_stored(gin, key, out);
+                    return false;
+                }
+            },
+        }
+        true
+    }
+
+    fn write_stored(gin: &Gin, key: Key, out: &mut Bytes) {
+        let stored = gin.key_of(gin.bare_entry(key)).value().expect("the key has a value");
+        out[1] |= STORED;
+        // SAFETY: the value is a varlena inside the new tuple.
+        out.extend_from_slice(stored.fixed(unsafe { pgrx::varsize_any(stored.pointer()) }));
+    }
+
+    /// Whether [`Self::write`] would find the key short, which is never an error.
+    pub fn is_short(&self, key: Key) -> bool {
+        self.0[key.column()].0 != Storage::Varlena
+            || key.value().is_none_or(|value| value.varlena().len() <= SHORT_KEY)
+    }
+
+    /// Lends out the key that `image` was written from.
+    #[inline]
+    pub fn lend<T>(&self, image: &[u8], read: impl FnOnce(Key) -> T) -> T {
+        let (column, category, bytes) = (usize::from(image[0]), image[1], &image[2..]);
+        let read = |value: Value| read(Key::new(column, (category & !STORED).into(), value.0));
+        match self.0[column] {
+            _ if category == STORED => {
+                read(Value::from_pointer(Aligned::new(&[bytes]).as_ptr::<u8>()))
+            }
+            _ if category != 0 => read(Value::from_word(0)),
+            (Storage::Word, length) => {
+                let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte));
+                read(Value::from_word((word << (64 - 8 * length) >> (64 - 8 * length)) as u64))
+            }
+            (storage, _) => storage.lend(bytes, read),
+        }
+    }
+}
+
+/// The right to merge an index's pending list, which one process has at a time.
+pub struct Merger<'a>(&'a Index);
+
+impl<'a> Merger<'a> {
+    const LOCK: sys::LOCKMODE = sys::ExclusiveLock as sys::LOCKMODE;
+
+    pub fn wait_for(index: &'a Index) -> Self {
+        // SAFETY: the index is open, and an abort releases the lock if we do not.
+        unsafe { sys::LockPage(index.0, sys::GIN_METAPAGE_BLKNO, Self::LOCK) };
+        Self(index)
+    }
+
+    pub fn try_for(index: &'a Index) -> Option<Self> {
+        // SAFETY: as above.
+        unsafe { sys::ConditionalLockPage(index.0, sys::GIN_METAPAGE_BLKNO, Self::LOCK) }
+            .then(|| Self(index))
+    }
+
+    /// Keeps the list's present pages from changing. Returns the first, and their number.
+    pub fn seal(&self) -> (BlockNumber, BlockNumber) {
+        let mut head = 0;
+        // SAFETY: the index is an open GIN.
+        let pages = unsafe { sys::brisk_gin_seal(self.0.0, &mut head) };
+        (head, pages)
+    }
+
+    /// Frees this many sealed pages at the head, all of whose keys are in the tree.
+    pub fn shorten(&self, mut pages: BlockNumber) {
+        // SAFETY: as above.
+        unsafe {
+            while pages > 0 {
+                pages -= sys::brisk_gin_shorten(self.0.0, pages);
+            }
+            sys::FreeSpaceMapVacuum(self.0.0);
+        }
+    }
+}
+
+impl Drop for Merger<'_> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: we hold the lock.
+            unsafe { sys::UnlockPage(self.0.0, sys::GIN_METAPAGE_BLKNO, Self::LOCK) }
+        }
+    }
+}

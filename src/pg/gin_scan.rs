@@ -1,0 +1,189 @@
+//! A GIN search, as the opclasses have taken it apart.
+
+use std::slice;
+
+use brisk_postings::{Item, OFFSET_BITS};
+
+use super::gin::{Gin, Key};
+use super::memory;
+use super::page::{CONTENTS, PAGE_BYTES, POINTER_BYTES};
+use super::scan::{Bitmap, ScanDesc};
+use super::tuple::Tid;
+use super::{BlockNumber, OffsetNumber, sys};
+
+/// No heap page has more rows.
+const MOST_ROWS: usize =
+    (PAGE_BYTES - CONTENTS) / (size_of::<sys::HeapTupleHeaderData>() + POINTER_BYTES);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(i8)]
+pub enum Truth {
+    False = sys::GIN_FALSE as i8,
+    True = sys::GIN_TRUE as i8,
+    Maybe = sys::GIN_MAYBE as i8,
+}
+
+pub struct Query<'a> {
+    pub gin: Gin,
+    pub conditions: &'a [Condition],
+    memory: sys::MemoryContext,
+}
+
+impl<'a> Query<'a> {
+    /// `None` if nothing can match.
+    ///
+    /// # Safety
+    /// Core's GIN began the scan.
+    pub(super) unsafe fn new(scan: &'a ScanDesc) -> Option<Self> {
+        // SAFETY: the scan's state is core's, whose keys last until the next search.
+        unsafe {
+            let state = (*scan.raw).opaque.cast::<sys::GinScanOpaqueData>();
+            sys::ginFreeScanKeys(state);
+            sys::ginNewScanKey(scan.raw);
+            (!(*state).isVoidRes).then(|| Self {
+                gin: Gin::from_raw(&raw mut (*state).ginstate),
+                conditions: slice::from_raw_parts((*state).keys.cast(), (*state).nkeys as usize),
+                memory: (*state).tempCtx,
+            })
+        }
+    }
+
+    /// Whether a row meets the condition, given which of its terms the row has.
+    #[inline]
+    pub fn judge(&self, condition: &Condition, terms: impl Iterator<Item = Truth>) -> Truth {
+        let key = condition.0.get();
+        // SAFETY: the array has a place for each term, and the context is the scan's for this.
+        unsafe {
+            let has = slice::from_raw_parts_mut((*key).entryRes, (*key).nentries as usize);
+            has.iter_mut().zip(terms).for_each(|(has, truth)| *has = truth as _);
+            let verdict = memory::within(self.memory, || sys::brisk_gin_consistent(key));
+            if !(*self.memory).isReset {
+                sys::MemoryContextReset(self.memory);
+            }
+            match verdict as u32 {
+                sys::GIN_FALSE => Truth::False,
+                sys::GIN_TRUE => Truth::True,
+                _ => Truth::Maybe,
+            }
+        }
+    }
+}
+
+#[repr(transparent)]
+pub struct Condition(std::cell::UnsafeCell<sys::GinScanKeyData>);
+
+impl Condition {
+    pub fn terms(&self) -> impl ExactSizeIterator<Item = Term<'_>> {
+        // SAFETY: the key lists this many entries, which last as long as it does.
+        unsafe {
+            let key = self.0.get();
+            (0..(*key).nentries as usize).map(move |at| Term(&**(*key).scanEntry.add(at)))
+        }
+    }
+
+    /// Whether a row with none of the terms may match. Another condition then finds the rows.
+    pub fn only_excludes(&self) -> bool {
+        // SAFETY: the key is live.
+        unsafe { (*self.0.get()).excludeOnly }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    OneKey,
+    /// Some of the keys from this one on.
+    Partial,
+    /// Every key of the column.
+    Column,
+}
+
+/// Something that a row has if it has one of certain keys.
+#[derive(Clone, Copy)]
+pub struct Term<'a>(&'a sys::GinScanEntryData);
+
+impl<'a> Term<'a> {
+    /// No key that it takes comes before this one.
+    pub fn key(self) -> Key<'a> {
+        Key::new(usize::from(self.0.attnum) - 1, self.0.queryCategory.into(), self.0.queryKey)
+    }
+
+    pub fn reach(self) -> Reach {
+        match () {
+            () if i32::from(self.0.queryCategory) == sys::GIN_CAT_EMPTY_QUERY => Reach::Column,
+            () if self.0.isPartialMatch => Reach::Partial,
+            () => Reach::OneKey,
+        }
+    }
+
+    /// Whether it takes a key that does not come before its own. `None` if it takes neither that
+    /// key nor any later one.
+    pub fn takes(self, gin: &Gin, key: Key) -> Option<bool> {
+        let (own, column) = (self.key(), key.column());
+        (own.column() == column).then_some(())?;
+        match self.reach() {
+            Reach::OneKey => gin.compare(own, key).is_eq().then_some(true),
+            Reach::Column => (!key.is_null_row()
+                || self.0.searchMode != sys::GIN_SEARCH_MODE_ALL as i32)
+                .then_some(true),
+            Reach::Partial => {
+                let (own, key) = (own.value()?, key.value()?);
+                // SAFETY: the column has this function, since the term is partial.
+                let side = unsafe {
+                    let function = &raw mut (*gin.state).comparePartialFn[column];
+                    let (strategy, extra) = (self.0.strategy.into(), self.0.extra_data.into());
+                    sys::FunctionCall4Coll(
+                        function,
+                        gin.comparator(column).1,
+                        own.0,
+                        key.0,
+                        strategy,
+                        extra,
+                    )
+                };
+                Some(side.value() as i32).filter(|&side| side <= 0).map(|side| side == 0)
+            }
+        }
+    }
+}
+
+/// A set of items in the current memory context. Past `work_mem`, it keeps whole pages instead.
+pub struct ItemSet(*mut sys::TIDBitmap);
+
+impl ItemSet {
+    pub fn new() -> Self {
+        // SAFETY: the setting is only written by this thread.
+        Self(unsafe { sys::tbm_create((sys::work_mem as usize * 1024) as _, std::ptr::null_mut()) })
+    }
+
+    pub fn add(&mut self, items: &[Item]) {
+        Bitmap { raw: self.0, added: 0 }.add(items.iter().map(|&item| Tid::of_item(item)), false);
+    }
+
+    pub fn into_pages(self) -> ItemPages {
+        // SAFETY: the bitmap is live, and no longer changes.
+        ItemPages(unsafe { sys::brisk_bitmap_iterate(self.0) })
+    }
+}
+
+pub struct ItemPages(*mut std::ffi::c_void);
+
+impl ItemPages {
+    /// Appends the items on the next page, unless the set has ended. Says whether they are exact,
+    /// or else all that a page could hold.
+    pub fn read_next(&mut self, items: &mut Vec<Item>) -> Option<bool> {
+        let (mut block, mut offsets): (BlockNumber, _) = (0, [0 as OffsetNumber; MOST_ROWS]);
+        // SAFETY: the iterator is live, and the array has the length given.
+        let count = unsafe {
+            sys::brisk_bitmap_next(self.0, &mut block, offsets.as_mut_ptr(), MOST_ROWS as i32)
+        };
+        let first = Item::from(block) << OFFSET_BITS;
+        match usize::try_from(count) {
+            Ok(0) => return None,
+            Ok(count) => {
+                items.extend(offsets[..count].iter().map(|&offset| first | Item::from(offset)))
+            }
+            Err(_) => items.extend(first + 1..=first + MOST_ROWS as Item),
+        }
+        Some(count > 0)
+    }
+}
