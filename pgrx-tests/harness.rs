@@ -40,6 +40,8 @@ impl Server {
             "jit = off",
             "max_parallel_workers_per_gather = 0",
             "statement_timeout = 5min",
+            // A standby has no slot.
+            "wal_keep_size = 1GB",
         ];
         let mut server = Self::on(Cluster::new(&[&usual, settings].concat()).unwrap());
         server.run("CREATE EXTENSION pg_brisk");

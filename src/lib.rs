@@ -21,6 +21,7 @@ pgrx::pg_module_magic!(name, version);
 pub extern "C-unwind" fn _PG_init() {
     settings::register();
     batch::install::<btree::Btrees>();
+    pg::btree_hooks::install::<btree::Btrees>();
 }
 
 #[cfg(any(test, feature = "pg_test"))]

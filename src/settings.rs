@@ -5,6 +5,7 @@ use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 pub static ENABLE_GIST_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_GIST_INSERT: GucSetting<bool> = GucSetting::<bool>::new(true);
 
+pub static ENABLE_BTREE_BUILD: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_UNIQUE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_PREFETCH: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -32,6 +33,12 @@ pub fn register() {
         c"Lets every column guide inserts into brisk_gist indexes.",
         c"When off, PostgreSQL's own GiST descent runs.",
         &ENABLE_GIST_INSERT,
+    );
+    switch(
+        c"brisk.enable_btree_build",
+        c"Builds ordinary B-trees by sorting their keys as bytes.",
+        c"When off, PostgreSQL's own B-tree build runs.",
+        &ENABLE_BTREE_BUILD,
     );
     switch(
         c"brisk.enable_batching",

@@ -41,6 +41,7 @@ counters! {
     GIN_PAGES_MERGED = "gin_pages_merged",
     GIN_PAGES_SUMMARIZED = "gin_pages_summarized",
     GIN_WORKERS_STARTED = "gin_workers_started",
+    BTREE_BUILDS = "btree_builds",
     ROWS_BATCHED = "rows_batched",
     LEAVES_PREFETCHED = "leaves_prefetched",
 }

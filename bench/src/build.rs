@@ -39,7 +39,6 @@ pub fn compare(server: &mut Server, report: &mut Report, workloads: &[Workload])
 pub fn spill(server: &mut Server, report: &mut Report) -> Result<()> {
     server.load(&TOKENS, TOKENS.table, server.rows)?;
     server.load(&TOKENS, "many_tokens", 10 * server.rows)?;
-    let mut peak = 0.0_f64;
     let subjects = [(TOKENS.table, "1GB"), ("many_tokens", "64MB")];
     let [small, large] =
         server.interleave(server.rounds, subjects, |server, (table, memory)| {
@@ -51,24 +50,11 @@ pub fn spill(server: &mut Server, report: &mut Report) -> Result<()> {
             Ok(seconds)
         })?;
 
-    // Watching takes a share of the processors, so it gets a build of its own.
-    let (mut watcher, done) = (server.cluster.connect("postgres")?, AtomicBool::new(false));
-    let leader = server.number("pg_backend_pid()")? as i32;
-    let idle = private_memory(&mut watcher, leader)?;
-    thread::scope(|scope| {
-        let watch = scope.spawn(|| {
-            while !done.load(Relaxed) {
-                peak = peak.max(private_memory(&mut watcher, leader)? - idle);
-                thread::sleep(Duration::from_millis(5));
-            }
-            anyhow::Ok(())
-        });
-        let built = server
-            .run(&format!("CREATE INDEX ON many_tokens USING brisk_gist ({})", TOKENS.columns));
-        done.store(true, Relaxed);
-        built.and(watch.join().expect("the watcher does not panic"))
-    })?;
-    ensure!(peak > 0.0, "the build's memory could not be read from /proc");
+    let peak = peak_memory(
+        server,
+        &format!("CREATE INDEX ON many_tokens USING brisk_gist ({})", TOKENS.columns),
+    )?;
+
     server.run("RESET maintenance_work_mem; DROP TABLE many_tokens")?;
 
     report.add("build, 10x tokens in 64MB", "s", large, ("1x in 1GB", small), Target::AtMost(15.0));
@@ -80,6 +66,28 @@ pub fn spill(server: &mut Server, report: &mut Report) -> Result<()> {
         Target::AtMost(1.0),
     );
     Ok(())
+}
+
+/// The megabytes that `sql` adds at most. Watching takes a share of the processors, so it is not timed.
+pub fn peak_memory(server: &mut Server, sql: &str) -> Result<f64> {
+    let mut peak = 0.0_f64;
+    let (mut watcher, done) = (server.cluster.connect("postgres")?, AtomicBool::new(false));
+    let leader = server.number("pg_backend_pid()")? as i32;
+    let idle = private_memory(&mut watcher, leader)?;
+    thread::scope(|scope| {
+        let watch = scope.spawn(|| {
+            while !done.load(Relaxed) {
+                peak = peak.max(private_memory(&mut watcher, leader)? - idle);
+                thread::sleep(Duration::from_millis(5));
+            }
+            anyhow::Ok(())
+        });
+        let built = server.run(sql);
+        done.store(true, Relaxed);
+        built.and(watch.join().expect("the watcher does not panic"))
+    })?;
+    ensure!(peak > 0.0, "the build's memory could not be read from /proc");
+    Ok(peak)
 }
 
 /// The megabytes that a backend and its workers hold outside shared memory.

@@ -1,5 +1,6 @@
 //! `make bench`, `make demo` and `make psql`. `docs/benchmarks.md` gives the method.
 
+mod btree_build;
 mod btree_insert;
 mod build;
 mod gin;
@@ -27,6 +28,8 @@ const PARTS: &[(&str, Part)] = &[
     ("exclude", |server, report| insert::exclude(server, report, 0)),
     ("exclude-large", |server, report| insert::exclude(server, report, server.rows)),
     ("filled", insert::filled),
+    ("btree-build", btree_build::compare),
+    ("btree-spill", btree_build::spill),
     ("btree-cold", btree_insert::cold),
     ("btree-cached", btree_insert::cached),
     ("btree-grid", btree_insert::grid),

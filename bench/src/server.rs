@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use crate::workload::{Method, Workload};
 
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 9] = [
     "shared_buffers = 2GB",
     "maintenance_work_mem = 1GB",
     "max_wal_size = 8GB",
@@ -20,6 +20,8 @@ const SETTINGS: [&str; 8] = [
     "max_parallel_workers_per_gather = 0",
     "autovacuum = off",
     "jit = off",
+    // A B-tree is a baseline, except where a part says otherwise.
+    "brisk.enable_btree_build = off",
 ];
 
 pub struct Server {

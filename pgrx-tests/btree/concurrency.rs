@@ -54,8 +54,9 @@ fn of_two_inserts_of_one_key_the_second_waits_and_fails() {
         let mut first = server.connect();
         first.run("TRUNCATE t");
         first.run(&format!("BEGIN; INSERT INTO t {}", rows(1, 300)));
-        let second =
-            server.connect().block_on(&format!("INSERT INTO t {}", rows(300, 600)), &mut server);
+        let second = server
+            .connect()
+            .block_on(&format!("INSERT INTO t {} ORDER BY i DESC", rows(300, 600)), &mut server);
         first.run(end);
         let (result, mut second) = second.finish();
         assert_eq!(

@@ -1,9 +1,9 @@
 //! Entries of every type and column option are what stock would have stored.
 
-use super::{amcheck, server, work};
+use super::{Session, amcheck, server, work};
 
 /// A type, and its value for the integer `h`.
-const TYPES: &[(&str, &str)] = &[
+pub const TYPES: &[(&str, &str)] = &[
     ("bool", "h % 2 = 0"),
     ("int2", "h % 30000"),
     ("int4", "h"),
@@ -33,14 +33,20 @@ const TYPES: &[(&str, &str)] = &[
     ("\"char\"", "h % 128"),
 ];
 
-#[test]
-fn every_type_and_option() {
-    let mut server = server(&["shared_buffers = 16MB", "brisk.eager = on"]);
+/// Makes those that PostgreSQL lacks.
+pub fn define_types(server: &mut Session) {
     server.run(
-        "CREATE EXTENSION pageinspect; CREATE TYPE mood AS ENUM ('a', 'c', 'd');
+        "CREATE TYPE mood AS ENUM ('a', 'c', 'd');
          CREATE COLLATION folding (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
     );
     server.run("ALTER TYPE mood ADD VALUE 'b' BEFORE 'c'");
+}
+
+#[test]
+fn every_type_and_option() {
+    let mut server = server(&["shared_buffers = 16MB", "brisk.eager = on"]);
+    server.run("CREATE EXTENSION pageinspect");
+    define_types(&mut server);
     for (name, value) in TYPES {
         server.run(&format!(
             "CREATE TABLE source AS

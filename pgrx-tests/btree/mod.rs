@@ -1,5 +1,6 @@
-//! Inserts into ordinary B-trees.
+//! Ordinary B-trees.
 
+mod builds;
 mod concurrency;
 mod differential;
 mod errors;
@@ -36,7 +37,7 @@ fn export(server: &mut Server, query: &str) -> String {
 #[track_caller]
 fn amcheck(session: &mut Session) {
     let checked = session.run(
-        "SELECT bt_index_parent_check(c.oid, heapallindexed => true)
+        "SELECT bt_index_parent_check(c.oid, heapallindexed => true, rootdescend => true)
          FROM pg_class c JOIN pg_am ON pg_am.oid = relam
          WHERE amname = 'btree' AND relkind = 'i' AND c.oid >= 16384",
     );

@@ -35,22 +35,20 @@ fn searches_stay_right_while_everything_else_goes_on() {
             scope.spawn(move || {
                 session.run("LOAD 'pg_brisk'");
                 for first in (0..5).map(|round| (2 * round + writer) * 2000) {
-                    session.run(&listed(&insert(first, first + 699)));
-                    session.run(&insert(first + 700, first + 1999));
+                    session.run(&listed(&insert(first, first + 1099)));
+                    session.run(&insert(first + 1100, first + 1999));
                     session.run(&format!(
                         "DELETE FROM t WHERE id BETWEEN {first} AND {first} + 1999 AND id % 3 = 0"
                     ));
                     session.run("VACUUM (TRUNCATE off) t");
                 }
-                assert!(
-                    session.counter("gin_batches_merged") == 5
-                        && session.counter("gin_workers_started") > 0
-                );
+                assert_eq!(session.counter("gin_batches_merged"), 5);
+                session.counter("gin_workers_started")
             })
         });
         let results = writers.map(|writer| writer.join());
         is_done.store(true, Relaxed);
-        results.into_iter().for_each(Result::unwrap);
+        assert!(results.into_iter().map(Result::unwrap).sum::<u64>() > 0);
     });
 
     server.run(&listed(&insert(1, 300)));

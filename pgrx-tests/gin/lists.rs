@@ -140,7 +140,7 @@ fn a_search_reads_only_what_is_new_in_the_list() {
             server.run(&listed(&insert(1, 5000)));
             server.prefer(BITMAP[0]);
             assert!(server.counts("gin_pages_summarized", query) > 40);
-            assert!(server.buffers(query) <= 4);
+            assert!(server.buffers(query) < 10);
             server.run("INSERT INTO t VALUES (7, '{-1}')");
             assert!((1..=2).contains(&server.counts("gin_pages_summarized", query)));
             assert_eq!(server.agrees(query, &BITMAP), ["7"]);

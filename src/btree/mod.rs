@@ -1,6 +1,7 @@
 //! Ordinary B-trees, reached through hooks. Their pages and their WAL stay PostgreSQL's.
-//! `docs/architecture.md` states when an entry may wait, and why none is lost.
+//! `docs/internals-btree.md` describes the paths, and `docs/architecture.md` why no entry is lost.
 
+mod build;
 mod insert;
 mod lane;
 mod order;
@@ -10,13 +11,22 @@ mod sorted;
 
 use self::insert::Inserts;
 use crate::batch::{self, Feeder, Scope};
+use crate::pg::am::Built;
 use crate::pg::btree::{self, Check, Route};
+use crate::pg::btree_hooks::Builds;
+use crate::pg::heap::Source;
 use crate::pg::input::Input;
 use crate::pg::relation::Index;
 use crate::pg::statement::{Insertion, Reader};
 use crate::settings;
 
 pub struct Btrees;
+
+impl Builds for Btrees {
+    fn build(source: &Source) -> Option<Built> {
+        build::build(source)
+    }
+}
 
 impl Route for Btrees {
     #[inline]

@@ -11,7 +11,6 @@ use crate::pg::value::Row;
 /// batch needs, and costs far less than a sort by the comparator.
 pub struct Order {
     columns: Vec<(SortColumn, ColumnOrder)>,
-    key: Bytes,
 }
 
 impl Order {
@@ -21,27 +20,36 @@ impl Order {
             let order = ColumnOrder::new(index, number);
             Some((SortColumn::new(order.comparator, order.collation)?, order))
         };
-        let columns = (0..index.key_columns()).map(column).collect::<Option<_>>()?;
-        Some(Self { columns, key: Bytes::new() })
+        Some(Self { columns: (0..index.key_columns()).map(column).collect::<Option<_>>()? })
     }
 
-    /// May allocate in the current memory context.
+    /// Whether the keys are in the index's very order, and equal just when the rows' values are.
+    pub fn is_exact(&self) -> bool {
+        self.columns.iter().all(|(column, _)| column.is_exact())
+    }
+
+    /// Replaces `key`. No key is a prefix of another. May allocate in the current memory context.
+    ///
+    /// A NULL is the extreme byte, twice. The rare value that starts with that byte has another put
+    /// after it, so that all other values pay nothing for the NULLs.
     #[inline(always)]
-    pub fn key(&mut self, row: Row) -> &[u8] {
-        let Self { columns, key } = self;
+    pub fn write(&self, row: Row, key: &mut Bytes) {
         key.clear();
-        for (number, (column, order)) in columns.iter().enumerate() {
+        for (number, (column, order)) in self.columns.iter().enumerate() {
+            let extreme = if order.has_nulls_first { u8::MIN } else { u8::MAX };
             let Some(value) = row.get(number) else {
-                key.push(if order.has_nulls_first { 0 } else { 2 });
+                key.extend_from_slice(&[extreme; 2]);
                 continue;
             };
-            key.push(1);
             let start = key.len();
             column.write(value, key);
             if order.is_descending {
                 key[start..].iter_mut().for_each(|byte| *byte = !*byte);
             }
+            if key[start] == extreme {
+                key.push(!extreme);
+                key[start + 1..].rotate_right(1);
+            }
         }
-        key
     }
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::time::Duration;
 
+use brisk_keys::Bytes;
 use brisk_sort::{Merge, Sorter};
 
 use super::order::Order;
@@ -36,6 +37,7 @@ impl TieBreaker for ByTid {
 
 pub struct Batch {
     order: Order,
+    key: Bytes,
     /// By whether an UPDATE left the key as it was, which tells a full leaf to look for old versions.
     sorters: [Option<Sorter<SortHost<ByTid>>>; 2],
     tuple_bytes: usize,
@@ -44,7 +46,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(order: Order) -> Self {
-        Self { order, sorters: [None, None], tuple_bytes: 0, limit: SMALL_BATCH }
+        Self { order, key: Bytes::new(), sorters: [None, None], tuple_bytes: 0, limit: SMALL_BATCH }
     }
 
     #[inline]
@@ -63,7 +65,8 @@ impl Batch {
     pub fn push(&mut self, row: Row, tuple: Tuple, is_unchanged: bool) {
         let sorter = &mut self.sorters[usize::from(is_unchanged)];
         let sorter = sorter.get_or_insert_with(|| Sorter::new(usize::MAX, SortHost(ByTid)));
-        sorter.push(self.order.key(row), tuple.0);
+        self.order.write(row, &mut self.key);
+        sorter.push(&self.key, tuple.0);
         self.tuple_bytes += tuple.0.len();
     }
 

@@ -14,12 +14,10 @@ use bytemuck::{Pod, Zeroable};
 
 pub use self::host::{SortHost, TieBreaker};
 use crate::pg::am::Built;
-use crate::pg::heap::Source;
+use crate::pg::heap::{Scanned, Source};
 use crate::pg::memory::Scratch;
 use crate::pg::parallel::{self, Crew, Inbox, Worker};
 use crate::pg::session::{Progress, maintenance_work_mem};
-use crate::pg::tuple::Tid;
-use crate::pg::value::Row;
 use crate::stats;
 
 /// What one kind of index makes of a row.
@@ -34,8 +32,7 @@ pub trait Recipe {
     /// `emit` is called outside it.
     fn encode(
         &self,
-        row: Row,
-        tid: Tid,
+        scanned: Scanned,
         space: &mut Self::Space,
         scratch: &mut Scratch,
         emit: impl FnMut(Record),
@@ -59,17 +56,22 @@ pub struct Totals {
     broken_hot_chains: u64,
 }
 
+/// The numbers are those of a B-tree's build, whose names for them are core's.
 #[derive(Clone, Copy)]
 enum Phase {
-    /// The server has reserved 1 for "initializing".
     Scanning = 2,
     Sorting,
-    Writing,
+    Writing = 5,
 }
 
 pub fn phase_name(phase: u64) -> Option<&'static CStr> {
-    let names = [c"initializing", c"scanning table", c"sorting tuples", c"writing pages"];
-    names.get(phase.checked_sub(1)? as usize).copied()
+    let names = [
+        (1, c"initializing"),
+        (Phase::Scanning as u64, c"scanning table"),
+        (Phase::Sorting as u64, c"sorting tuples"),
+        (Phase::Writing as u64, c"writing pages"),
+    ];
+    names.into_iter().find(|&(number, _)| number == phase).map(|(_, name)| name)
 }
 
 impl Phase {
@@ -100,8 +102,8 @@ pub fn run<S: Sink>(
     let host = SortHost(|a: &[u8], b: &[u8]| recipe.break_tie(a, b));
     let mut share = Share::new(recipe, &host, crew.as_ref().map_or(1, Crew::participants));
     let rows = match &crew {
-        Some(crew) => crew.scan(source, |row, tid| share.add(row, tid)),
-        None => source.scan(|row, tid| share.add(row, tid)),
+        Some(crew) => crew.scan(source, |scanned| share.add(scanned)),
+        None => source.scan(|scanned| share.add(scanned)),
     };
 
     Phase::Sorting.enter();
@@ -140,7 +142,7 @@ pub fn run<S: Sink>(
 pub fn work(worker: &Worker, recipe: &impl Recipe) {
     let host = SortHost(|a: &[u8], b: &[u8]| recipe.break_tie(a, b));
     let mut share = Share::new(recipe, &host, worker.participants);
-    let rows = worker.scan(|row, tid| share.add(row, tid));
+    let rows = worker.scan(|scanned| share.add(scanned));
     let (totals, streams) = share.sort(rows, &worker.source);
     worker.send(bytemuck::bytes_of(&totals));
 
@@ -172,10 +174,10 @@ impl<'a, R: Recipe, H: brisk_sort::Host> Share<'a, R, H> {
         Self { recipe, space, scratch: Scratch::new(), sorter, totals: Totals::zeroed() }
     }
 
-    #[inline]
-    fn add(&mut self, row: Row, tid: Tid) {
+    #[inline(always)]
+    fn add(&mut self, scanned: Scanned) {
         let Self { recipe, space, scratch, sorter, totals } = self;
-        recipe.encode(row, tid, space, scratch, |record| totals.keep(record, sorter));
+        recipe.encode(scanned, space, scratch, |record| totals.keep(record, sorter));
     }
 
     fn sort(mut self, rows: f64, source: &Source) -> (Totals, Vec<Box<dyn Records + 'a>>) {

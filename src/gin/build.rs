@@ -10,11 +10,9 @@ use super::packer::Packer;
 use crate::build::{self, Recipe, Sink};
 use crate::pg::am::Built;
 use crate::pg::gin::Gin;
-use crate::pg::heap::Source;
+use crate::pg::heap::{Scanned, Source};
 use crate::pg::memory::Scratch;
 use crate::pg::parallel::{Worker, export_worker};
-use crate::pg::tuple::Tid;
-use crate::pg::value::Row;
 use crate::stats;
 
 export_worker!(brisk_gin_build_worker => work);
@@ -43,8 +41,7 @@ impl Recipe for Keys {
     #[inline]
     fn encode(
         &self,
-        row: Row,
-        tid: Tid,
+        Scanned { row, tid, .. }: Scanned,
         space: &mut Self::Space,
         scratch: &mut Scratch,
         emit: impl FnMut(Record),

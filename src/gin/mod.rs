@@ -1,5 +1,5 @@
 //! `brisk_gin`: core's GIN pages, opclasses, splits and vacuum, with our build, pending lists and
-//! search. `docs/architecture.md` states the invariants and the locking.
+//! search. `docs/internals-gin.md` states the invariants and the locking.
 
 mod batch;
 mod build;

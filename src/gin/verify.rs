@@ -15,7 +15,7 @@ use crate::pg::buffer::Locked;
 use crate::pg::error::Error;
 use crate::pg::gin::{Gin, Key};
 use crate::pg::gin_page::{Kind, META};
-use crate::pg::heap::Snapshot;
+use crate::pg::heap::{Scanned, Snapshot};
 use crate::pg::memory::Scratch;
 use crate::pg::relation::{Index, Table};
 use crate::pg::session::{self, maintenance_work_mem};
@@ -28,7 +28,7 @@ pub fn verify(table: &Table, index: &Index) {
         check_order(&keys, &mut scratch);
 
         let mut rows = Gathered::new(Rc::clone(&keys), maintenance_work_mem());
-        snapshot.scan(table, index, |row, tid| {
+        snapshot.scan(table, index, |Scanned { row, tid, .. }| {
             scratch.run(|| keys.gin.extract(row, |key| rows.add(key, tid.item())));
             if rows.lists.bytes() >= maintenance_work_mem() {
                 rows.spill();

@@ -1,5 +1,5 @@
 //! `brisk_gist`: core's GiST pages, splits, WAL and vacuum, with our build, scan and descent.
-//! `docs/architecture.md` states the invariants and the locking.
+//! `docs/internals-gist.md` states the invariants and the locking.
 
 mod build;
 mod cost;

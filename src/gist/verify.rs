@@ -15,7 +15,7 @@ use crate::opclass::Column;
 use crate::pg::BlockNumber;
 use crate::pg::core_gist::CoreGist;
 use crate::pg::error::Error;
-use crate::pg::heap::Snapshot;
+use crate::pg::heap::{Scanned, Snapshot};
 use crate::pg::memory::Scratch;
 use crate::pg::relation::{Index, Table};
 use crate::pg::session::{self, maintenance_work_mem};
@@ -72,7 +72,7 @@ pub fn verify(table: &Table, index: &Index) {
                 sorter.push(&sort_key(tuple.tid(), false), bytemuck::bytes_of(&entry));
             }
         });
-        snapshot.scan(table, index, |row, tid| {
+        snapshot.scan(table, index, |Scanned { row, tid, .. }| {
             let fingerprint = scratch.run(|| fingerprint(core.leaf_tuple(row, tid)));
             let row = Sighting { fingerprint, leaf: NO_BLOCK, hidden_by: NO_BLOCK };
             sorter.push(&sort_key(tid, true), bytemuck::bytes_of(&row));

@@ -17,6 +17,14 @@ pub struct Built {
     pub entries: f64,
 }
 
+impl Built {
+    /// In the current memory context.
+    pub(super) fn into_raw(self) -> *mut sys::IndexBuildResult {
+        let result = sys::IndexBuildResult { heap_tuples: self.rows, index_tuples: self.entries };
+        Value::from_struct(result).pointer()
+    }
+}
+
 pub trait Builder {
     fn build(source: &Source) -> Built;
     fn phase_name(phase: u64) -> Option<&'static CStr>;
@@ -52,12 +60,7 @@ unsafe extern "C-unwind" fn build<B: Builder>(
     let body = || {
         // SAFETY: the server keeps both open during the call.
         let (table, index) = unsafe { (Table::new(table), Index::new(index)) };
-        let built = B::build(&Source { table: &table, index: &index, info });
-        Value::from_struct(sys::IndexBuildResult {
-            heap_tuples: built.rows,
-            index_tuples: built.entries,
-        })
-        .pointer()
+        B::build(&Source { table: &table, index: &index, info }).into_raw()
     };
     // SAFETY: the server is the caller.
     unsafe { guard(body) }

@@ -95,15 +95,15 @@ brisk_next_new_row(Relation table, ItemPointer tid, CommandId command)
 
 /* Whether we hold the lock that an insert takes. Unlike taking it, this cannot wait. */
 bool
-brisk_is_locked_for_insert(Oid relation)
+brisk_is_locked(Oid relation, LOCKMODE mode)
 {
 	LOCKTAG		tag;
 
 	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
 #if PG_VERSION_NUM >= 170000
-	return LockHeldByMe(&tag, RowExclusiveLock, false);
+	return LockHeldByMe(&tag, mode, false);
 #else
-	return LockHeldByMe(&tag, RowExclusiveLock);
+	return LockHeldByMe(&tag, mode);
 #endif
 }
 

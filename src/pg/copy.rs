@@ -51,7 +51,7 @@ impl CopyIn {
         while let Some(&oid) = unvisited.get(at) {
             // SAFETY: a relation is opened only if it is locked, and the list is the server's.
             unsafe {
-                if !sys::brisk_is_locked_for_insert(oid) {
+                if !sys::brisk_is_locked(oid, sys::RowExclusiveLock as i32) {
                     at += 1;
                     continue;
                 }

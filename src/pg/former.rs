@@ -1,11 +1,13 @@
 //! Index tuples with columns of any type, laid out as the server would, with no allocation.
 
 use brisk_keys::Bytes;
+use smallvec::SmallVec;
 
+use super::memory::Aligned;
 use super::page::PAGE_BYTES;
 use super::relation::Index;
 use super::sys;
-use super::tuple::{HEADER, HEADER_WITH_NULLS, INFO, SHORT_VARLENA, Tid, Tuple};
+use super::tuple::{self, HEADER, HEADER_WITH_NULLS, INFO, SHORT_VARLENA, TID_BYTES, Tid, Tuple};
 use super::value::{Row, Storage, Value, varlena_header};
 
 /// A quarter of a page. A B-tree takes any tuple of up to nearly a third.
@@ -13,6 +15,7 @@ pub const LONGEST: usize = PAGE_BYTES / 4;
 /// The server would try to compress a value of a sixteenth of a page.
 const LONGEST_VALUE: usize = PAGE_BYTES / 17;
 
+#[derive(Clone)]
 struct Layout {
     storage: Storage,
     length: usize,
@@ -20,6 +23,7 @@ struct Layout {
     allows_short_header: bool,
 }
 
+#[derive(Clone)]
 pub struct Former {
     columns: Vec<Layout>,
     bytes: Bytes,
@@ -83,6 +87,28 @@ impl Former {
         tid.store(bytes);
         Some(Tuple(bytes))
     }
+}
+
+/// Leaves it to the server, which compresses long values. The tuple is in the current memory
+/// context, and has no TID.
+#[cold]
+pub fn form_any<'a>(index: &Index, row: Row) -> Tuple<'a> {
+    assert_eq!(row.values.len(), index.columns());
+    let (values, nulls) = (row.values.as_ptr().cast_mut(), row.nulls.as_ptr().cast_mut());
+    // SAFETY: the row has the index's columns, and is only read.
+    unsafe { Tuple::from_raw(sys::index_form_tuple(index.descriptor(), values, nulls)) }
+}
+
+/// Lends out the columns of a leaf tuple of `index`, given from after its TID.
+pub fn lend_row<T>(index: &Index, body: &[u8], work: impl FnOnce(Row) -> T) -> T {
+    let mut copy = Aligned::new(&[&[0; TID_BYTES], body]);
+    let tuple = copy.as_ptr();
+    let (values, nulls): (SmallVec<[_; 8]>, SmallVec<[_; 8]>) = (0..index.columns())
+        // SAFETY: the copy is an aligned tuple of this index, and outlasts the row.
+        .map(|column| unsafe { tuple::attribute(index, tuple, column) })
+        .map(|value| value.map_or((sys::Datum::null(), true), |value| (value.0, false)))
+        .unzip();
+    work(Row { values: &values, nulls: &nulls })
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use brisk_postings::segment::Segment;
 use bytemuck::pod_read_unaligned as read;
 
 use super::page::{CONTENTS, PAGE_BYTES, POINTER_BYTES, Page, PageImage};
-use super::tuple::{HEADER, Tid, Tuple};
+use super::tuple::{HEADER, TID_BYTES, Tid, Tuple};
 use super::{BlockNumber, sys};
 
 pub const META: BlockNumber = sys::GIN_METAPAGE_BLKNO;
@@ -23,7 +23,6 @@ const DOWNLINK_BYTES: usize = size_of::<sys::PostingItem>();
 const SPECIAL: usize = PAGE_BYTES - SPECIAL_BYTES;
 /// After the right bound.
 const DATA: usize = CONTENTS + 8;
-const TID_BYTES: usize = size_of::<sys::ItemPointerData>();
 /// In place of an entry's count of items.
 const IN_A_TREE: u16 = u16::MAX;
 const COMPRESSED_ENTRY: BlockNumber = 1 << 31;

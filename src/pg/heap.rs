@@ -10,6 +10,15 @@ use super::sys;
 use super::tuple::Tid;
 use super::value::Row;
 
+/// A version of a row that belongs in the index.
+#[derive(Clone, Copy)]
+pub struct Scanned<'a> {
+    pub row: Row<'a>,
+    pub tid: Tid,
+    /// False if only old snapshots can see it, so that it is no duplicate of another.
+    pub is_alive: bool,
+}
+
 /// A table, and one of its indexes with its expressions and predicate.
 pub struct Source<'a> {
     pub table: &'a Table,
@@ -47,14 +56,14 @@ impl<'a> Source<'a> {
     }
 
     /// Visits every row that a new index needs, and returns the number of live rows in the table.
-    pub fn scan(&self, visit: impl FnMut(Row, Tid)) -> f64 {
+    pub fn scan(&self, visit: impl FnMut(Scanned)) -> f64 {
         // SAFETY: with no scan given, the server starts its own.
         unsafe { self.drive(ptr::null_mut(), true, visit) }
     }
 
     /// # Safety
     /// `scan` is null, or a new scan of the table, which this ends.
-    pub(super) unsafe fn drive<F: FnMut(Row, Tid)>(
+    pub(super) unsafe fn drive<F: FnMut(Scanned)>(
         &self,
         scan: sys::TableScanDesc,
         reports_progress: bool,
@@ -77,19 +86,23 @@ impl<'a> Source<'a> {
     }
 }
 
-unsafe extern "C-unwind" fn on_row<F: FnMut(Row, Tid)>(
+unsafe extern "C-unwind" fn on_row<F: FnMut(Scanned)>(
     _index: sys::Relation,
     tid: sys::ItemPointer,
     values: *mut sys::Datum,
     nulls: *mut bool,
-    _is_alive: bool,
+    is_alive: bool,
     state: *mut c_void,
 ) {
     // SAFETY: `drive` passed this state, and the server passes a value for each column.
     unsafe {
         guard(|| {
             let (columns, visit) = &mut *state.cast::<(usize, F)>();
-            visit(Row::new(values, nulls, *columns), Tid::from_raw(*tid));
+            visit(Scanned {
+                row: Row::new(values, nulls, *columns),
+                tid: Tid::from_raw(*tid),
+                is_alive,
+            });
         })
     }
 }
@@ -121,7 +134,7 @@ impl Snapshot {
 
     /// Visits the rows that this snapshot sees and `index` should have, under the TIDs that it
     /// should have for them.
-    pub fn scan(&self, table: &Table, index: &Index, visit: impl FnMut(Row, Tid)) {
+    pub fn scan(&self, table: &Table, index: &Index, visit: impl FnMut(Scanned)) {
         let source = Source::new(table, index, true);
         // SAFETY: the scan is new, and the snapshot outlasts it.
         unsafe { source.drive(sys::brisk_begin_table_scan(table.0, self.0), false, visit) };

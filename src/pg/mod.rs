@@ -7,6 +7,9 @@
 pub mod am;
 pub mod background;
 pub mod btree;
+pub mod btree_build;
+pub mod btree_hooks;
+pub mod btree_page;
 pub mod buffer;
 pub mod bulk;
 pub mod copy;

@@ -252,4 +252,19 @@ impl PageImage {
         bytes[UPPER..UPPER + 2].copy_from_slice(&(upper as u16).to_ne_bytes());
         self.set_lower(lower);
     }
+
+    /// Takes back the last [`Self::push`].
+    pub(super) fn pop(&mut self) {
+        let last = self.page().all_pointers().next_back().expect("a tuple was pushed");
+        let (lower, upper) = (self.page().lower() - POINTER_BYTES, last.start() + last.length());
+        self.0.0[lower..upper].fill(0);
+        self.0.0[UPPER..UPPER + 2].copy_from_slice(&(upper as u16).to_ne_bytes());
+        self.set_lower(lower);
+    }
+
+    /// Makes the last tuple the first.
+    pub(super) fn move_last_to_front(&mut self) {
+        let lower = self.page().lower();
+        self.0.0[POINTERS..lower].rotate_right(POINTER_BYTES);
+    }
 }

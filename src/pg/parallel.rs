@@ -4,10 +4,8 @@ use std::ffi::CStr;
 use std::{ptr, slice};
 
 use super::error::{Code, Error};
-use super::heap::{Snapshot, Source};
+use super::heap::{Scanned, Snapshot, Source};
 use super::relation::{Index, Table};
-use super::tuple::Tid;
-use super::value::Row;
 use super::{Oid, sys};
 
 const QUEUE_BYTES: usize = 1 << 20;
@@ -41,13 +39,12 @@ struct Usage {
 pub fn planned_workers(source: &Source) -> usize {
     // SAFETY: both relations are open, and the struct lasts for the build.
     unsafe {
-        if cfg!(any(feature = "pg15", feature = "pg16")) {
+        if cfg!(any(feature = "pg15", feature = "pg16"))
+            && (*(*source.index.0).rd_rel).relam != sys::BTREE_AM_OID
+        {
             // These versions plan for B-trees only. They also rebuild the indexes of a table that
             // is truncated at commit, where no worker can start.
-            let fork = sys::ForkNumber::MAIN_FORKNUM;
-            if sys::IsInParallelMode()
-                || sys::RelationGetNumberOfBlocksInFork(source.table.0, fork) == 0
-            {
+            if sys::IsInParallelMode() || source.table.blocks() == 0 {
                 return 0;
             }
             return sys::plan_create_index_workers(source.table.oid(), source.index.oid()) as usize;
@@ -145,7 +142,7 @@ impl Crew {
     }
 
     /// Scans the leader's share of the table.
-    pub fn scan(&self, source: &Source, visit: impl FnMut(Row, Tid)) -> f64 {
+    pub fn scan(&self, source: &Source, visit: impl FnMut(Scanned)) -> f64 {
         // SAFETY: the segment is mapped, and `launch` filled it.
         unsafe { scan_share((*self.context).toc, source, true, visit) }
     }
@@ -244,7 +241,7 @@ impl Worker<'_> {
         }
     }
 
-    pub fn scan(&self, visit: impl FnMut(Row, Tid)) -> f64 {
+    pub fn scan(&self, visit: impl FnMut(Scanned)) -> f64 {
         // SAFETY: the segment is mapped, and the leader filled it.
         unsafe { scan_share(self.contents, &self.source, false, visit) }
     }
@@ -273,7 +270,7 @@ unsafe fn scan_share(
     contents: *mut sys::shm_toc,
     source: &Source,
     is_leader: bool,
-    visit: impl FnMut(Row, Tid),
+    visit: impl FnMut(Scanned),
 ) -> f64 {
     // SAFETY: as the caller promises.
     unsafe {

@@ -49,6 +49,17 @@ impl Table {
             && !is_system(self.oid())
     }
 
+    /// Whether it is a user's table or materialized view, and not a catalog or a TOAST table.
+    pub fn is_user_relation(&self) -> bool {
+        matches!(self.kind(), sys::RELKIND_RELATION | sys::RELKIND_MATVIEW)
+            && !is_system(self.oid())
+    }
+
+    pub fn blocks(&self) -> BlockNumber {
+        // SAFETY: the table is open and has storage.
+        unsafe { sys::RelationGetNumberOfBlocksInFork(self.0, sys::ForkNumber::MAIN_FORKNUM) }
+    }
+
     fn has_trigger(&self, test: impl FnOnce(&sys::TriggerDesc) -> bool) -> bool {
         // SAFETY: the relation is open, and the server does not run while this is borrowed.
         unsafe { (*self.0).trigdesc.as_ref() }.is_some_and(test)
@@ -98,7 +109,7 @@ impl Table {
     }
 }
 
-fn is_system(relation: Oid) -> bool {
+pub(super) fn is_system(relation: Oid) -> bool {
     relation.to_u32() < sys::FirstNormalObjectId
 }
 

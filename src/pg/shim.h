@@ -89,6 +89,19 @@ bool		brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple
 bool		brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnull);
 IndexTuple	brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged);
 
+typedef struct BriskBtreePlan
+{
+	void	   *key;
+	int			fillfactor;
+	bool		is_all_equal_image;
+	bool		wants_posting_lists;
+} BriskBtreePlan;
+
+BriskBtreePlan brisk_btree_plan(Relation index);
+IndexTuple	brisk_btree_separate(Relation index, IndexTuple left, IndexTuple right, void *key);
+void		brisk_btree_refuse_duplicate(Relation table, Relation index, Datum *values, bool *isnull);
+bool		brisk_is_being_reindexed(Oid index);
+
 bool		brisk_ends_with_indexes(ModifyTableState *state);
 bool		brisk_may_read_ahead(ModifyTableState *state);
 Relation	brisk_route(ModifyTableState *state, TupleTableSlot **row);
@@ -108,7 +121,7 @@ bool		brisk_is_called_by_copy(void);
 void		brisk_save_copy_line(BriskCopyLine *line);
 void		brisk_report_copy_line(void *line);
 HeapTuple	brisk_next_new_row(Relation table, ItemPointer tid, CommandId command);
-bool		brisk_is_locked_for_insert(Oid relation);
+bool		brisk_is_locked(Oid relation, LOCKMODE mode);
 FmgrInfo   *brisk_partition_function(Relation table);
 
 typedef struct BriskGinKey

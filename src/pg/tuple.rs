@@ -16,9 +16,10 @@ use super::memory::{self, Aligned};
 use super::page::LONGEST_TUPLE;
 use super::relation::Index;
 use super::value::{COMPRESSED, Row, UNCOMPRESSED, Value};
-use super::{BlockNumber, sys};
+use super::{BlockNumber, OffsetNumber, sys};
 
 pub const HEADER: usize = size_of::<sys::IndexTupleData>();
+pub const TID_BYTES: usize = size_of::<sys::ItemPointerData>();
 pub(super) const INFO: usize = offset_of!(sys::IndexTupleData, t_info);
 pub(super) const HEADER_WITH_NULLS: usize =
     (HEADER + size_of::<sys::IndexAttributeBitMapData>()).next_multiple_of(8);
@@ -30,8 +31,24 @@ pub(super) const SHORT_VARLENA: usize = 127;
 pub struct Tid(pub u64);
 
 impl Tid {
+    #[inline]
+    pub fn new(block: BlockNumber, offset: OffsetNumber) -> Self {
+        Self(u64::from(block) << 16 | u64::from(offset))
+    }
+
     pub fn downlink(block: BlockNumber) -> Self {
-        Self(u64::from(block) << 16 | 0xFFFF)
+        Self::new(block, 0xFFFF)
+    }
+
+    #[inline]
+    pub fn offset(self) -> OffsetNumber {
+        self.0 as OffsetNumber
+    }
+
+    /// As a page stores it.
+    #[inline]
+    pub fn bytes(self) -> [u8; TID_BYTES] {
+        bytemuck::cast(self.halves())
     }
 
     #[inline]
@@ -67,13 +84,13 @@ impl Tid {
 
     #[inline]
     pub(super) fn store(self, tuple: &mut [u8]) {
-        tuple[..INFO].copy_from_slice(bytemuck::cast_slice(&self.halves()));
+        tuple[..INFO].copy_from_slice(&self.bytes());
     }
 }
 
 impl fmt::Display for Tid {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "({},{})", self.block(), self.0 as u16)
+        write!(out, "({},{})", self.block(), self.offset())
     }
 }
 
@@ -100,7 +117,7 @@ impl<'a> Tuple<'a> {
     }
 
     #[inline(always)]
-    fn info(self) -> u32 {
+    pub(super) fn info(self) -> u32 {
         read::<u16>(&self.0[INFO..HEADER]).into()
     }
 

@@ -10,11 +10,11 @@ use brisk_sort::Record;
 use super::tree::Level;
 use crate::build::Recipe;
 use crate::pg::core_gist::{CoreGist, TupleOrder};
+use crate::pg::heap::Scanned;
 use crate::pg::memory::Scratch;
 use crate::pg::page::{CAPACITY, POINTER_BYTES, Page, PageImage};
 use crate::pg::relation::Index;
 use crate::pg::tuple::{Tid, Tuple};
-use crate::pg::value::Row;
 
 const PAGES_PER_SPLIT: usize = 4;
 
@@ -36,8 +36,7 @@ impl Recipe for Foreign<'_> {
 
     fn encode(
         &self,
-        row: Row,
-        tid: Tid,
+        Scanned { row, tid, .. }: Scanned,
         (): &mut (),
         scratch: &mut Scratch,
         mut emit: impl FnMut(Record),

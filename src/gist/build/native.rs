@@ -7,11 +7,11 @@ use brisk_sort::Record;
 
 use crate::build::Recipe;
 use crate::opclass::Column;
+use crate::pg::heap::Scanned;
 use crate::pg::memory::Scratch;
 use crate::pg::order::{Collation, SortSupport};
 use crate::pg::relation::Index;
-use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
-use crate::pg::value::Row;
+use crate::pg::tuple::{Tuple, TupleBuilder};
 
 pub struct Native<'a> {
     pub index: &'a Index,
@@ -78,8 +78,7 @@ impl Recipe for Native<'_> {
     #[inline]
     fn encode(
         &self,
-        row: Row,
-        tid: Tid,
+        Scanned { row, tid, .. }: Scanned,
         (key, tuple): &mut Self::Space,
         scratch: &mut Scratch,
         mut emit: impl FnMut(Record),

@@ -1,0 +1,92 @@
+//! What core decides about a B-tree that is being built, and the errors that it raises.
+
+use std::ffi::c_void;
+
+use super::btree_page::BtreeImage;
+use super::former;
+use super::heap::Source;
+use super::memory::Aligned;
+use super::sys;
+use super::tuple::Tuple;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Uniqueness {
+    None,
+    NullsDistinct,
+    NullsNotDistinct,
+}
+
+/// Lives in the current memory context.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    source: &'a Source<'a>,
+    comparators: *mut c_void,
+    /// The build's, which is `None` when CLUSTER rebuilds an index that is known to be unique.
+    pub uniqueness: Uniqueness,
+    pub is_all_equal_image: bool,
+    pub deduplicates: bool,
+    pub fillfactor: usize,
+}
+
+impl<'a> Rules<'a> {
+    /// The index is a B-tree.
+    pub fn new(source: &'a Source) -> Self {
+        // SAFETY: the index is an open B-tree, and its description lasts for the build.
+        let (plan, info) = unsafe { (sys::brisk_btree_plan(source.index.0), &*source.info) };
+        Self {
+            source,
+            comparators: plan.key,
+            uniqueness: match (info.ii_Unique, info.ii_NullsNotDistinct) {
+                (false, _) => Uniqueness::None,
+                (true, false) => Uniqueness::NullsDistinct,
+                (true, true) => Uniqueness::NullsNotDistinct,
+            },
+            is_all_equal_image: plan.is_all_equal_image,
+            deduplicates: plan.is_all_equal_image && plan.wants_posting_lists && !info.ii_Unique,
+            fillfactor: plan.fillfactor as usize,
+        }
+    }
+
+    /// The shortest pivot between a leaf's last two tuples. Allocates in the current memory context.
+    pub fn separate_last_tuples(&self, leaf: &BtreeImage) -> Vec<u8> {
+        let raw = |tuple: Tuple| tuple.0.as_ptr().cast_mut().cast();
+        let (left, right) = (raw(leaf.page().tuple(leaf.len() as u16 - 1)), raw(leaf.last()));
+        // SAFETY: both are aligned leaf tuples of this index, in order, and are only read.
+        unsafe {
+            let pivot =
+                sys::brisk_btree_separate(self.source.index.0, left, right, self.comparators);
+            Tuple::from_raw(pivot).0.to_vec()
+        }
+    }
+
+    #[cold]
+    pub fn refuse_if_too_long(&self, tuple: Tuple) {
+        let (Source { table, index, .. }, leaf) = (self.source, BtreeImage::new(0, None));
+        let (mut copy, page) = (Aligned::new(&[tuple.0]), leaf.page().bytes().as_ptr());
+        // SAFETY: the page is a leaf and the copy an aligned tuple, and both are only read.
+        unsafe {
+            sys::_bt_check_third_page(
+                index.0,
+                table.0,
+                true,
+                page.cast_mut().cast(),
+                copy.as_ptr(),
+            );
+        }
+    }
+
+    /// Takes the body of a live row's tuple, whose key equals that of another.
+    pub fn refuse_unless_distinct(&self, body: &[u8]) {
+        let Source { table, index, .. } = self.source;
+        former::lend_row(index, body, |row| {
+            if self.uniqueness == Uniqueness::NullsNotDistinct
+                || !row.nulls[..index.key_columns()].contains(&true)
+            {
+                let (values, nulls) =
+                    (row.values.as_ptr().cast_mut(), row.nulls.as_ptr().cast_mut());
+                // SAFETY: the row has the index's columns, and is only read.
+                unsafe { sys::brisk_btree_refuse_duplicate(table.0, index.0, values, nulls) }
+            }
+        });
+    }
+}
