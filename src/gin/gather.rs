@@ -28,11 +28,12 @@ impl Lists {
     #[inline(always)]
     pub fn add(&mut self, keys: &Keys, key: Key, item: Item) {
         keys.images.write(&keys.gin, key, &mut self.image);
-        if let Err(OutOfMemory(bytes)) = self.postings.add(&self.image, item) {
-            Error::out_of_memory(bytes)
-                .hint("Lower maintenance_work_mem or brisk.batch_mem.")
-                .raise();
-        }
+        self.postings.add(&self.image, item).unwrap_or_else(|refusal| out_of_memory(refusal));
+    }
+
+    /// Comes between adding and reading.
+    pub fn settle(&mut self) {
+        self.postings.settle().unwrap_or_else(|refusal| out_of_memory(refusal));
     }
 
     /// The memory that they take, and that their records will beside them.
@@ -44,6 +45,7 @@ impl Lists {
     /// `emit` runs in the caller's memory context.
     pub fn drain(&mut self, keys: &Keys, mut emit: impl FnMut(Record)) {
         const KEYS_AT_ONCE: usize = 256;
+        self.settle();
         let (postings, mut items, mut payload) =
             (std::mem::take(&mut self.postings), vec![], vec![]);
         let mut sort_keys = vec![Bytes::new(); KEYS_AT_ONCE.min(postings.len())];
@@ -75,6 +77,11 @@ impl Lists {
             }
         }
     }
+}
+
+#[cold]
+fn out_of_memory(OutOfMemory(bytes): OutOfMemory) -> ! {
+    Error::out_of_memory(bytes).hint("Lower maintenance_work_mem or brisk.batch_mem.").raise()
 }
 
 /// Takes whole lists, by ascending key.

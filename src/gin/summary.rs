@@ -120,6 +120,7 @@ impl Summary {
                 self.table_blocks.insert(tuple.tid().block());
             }
         }
+        self.lists.settle();
     }
 
     /// Whether some row on this block of the table is in the list.

@@ -1,8 +1,12 @@
 //! Lists that grow by one item at a time, found by the bytes of their keys.
+//!
+//! Adding an item would miss the processor's cache twice, for the list and for its end. So items
+//! wait in a short queue, and the memory for all of them is fetched at once.
 
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
+use prefetch_index::prefetch_index;
 use smallvec::SmallVec;
 
 use crate::{Item, read_numbers, write_number};
@@ -10,17 +14,62 @@ use crate::{Item, read_numbers, write_number};
 /// What the allocator adds to each allocation.
 const OVERHEAD: usize = 16;
 const LONGEST_NUMBER: usize = 10;
+const QUEUE: usize = 48;
 
 /// The system refused about this many bytes.
 #[derive(Debug)]
 pub struct OutOfMemory(pub usize);
 
-/// Most keys are short, and many have a single item, so that this is all that they take.
+/// A short key's bytes, zeros, and its length in the last byte. For a longer one, its start and its
+/// length among the long keys, and [`LONG`].
+type Name = [u8; 16];
+const LONG: u8 = 16;
+
+/// Reads the key in at most two loads: a copy of varying length would be a call.
+#[inline(always)]
+fn short_name(key: &[u8]) -> Option<Name> {
+    #[inline(always)]
+    fn ends<const N: usize>(key: &[u8]) -> u128 {
+        let word = |part: &[u8]| {
+            let mut bytes = [0; 16];
+            bytes[..N].copy_from_slice(&part[..N]);
+            u128::from_le_bytes(bytes)
+        };
+        word(key) | word(&key[key.len() - N..]) << (8 * (key.len() - N))
+    }
+    let bytes = match key.len() {
+        0 => 0,
+        1 => ends::<1>(key),
+        2..4 => ends::<2>(key),
+        4..8 => ends::<4>(key),
+        8..16 => ends::<8>(key),
+        _ => return None,
+    };
+    Some((bytes | (key.len() as u128) << 120).to_le_bytes())
+}
+
+/// One line of the cache. Many keys have so few items that this is all that they take.
+#[repr(align(64))]
 struct List {
-    key: SmallVec<[u8; 16]>,
+    name: Name,
     /// Signed, since a table reuses space and is not always scanned from its start.
-    differences: SmallVec<[u8; 16]>,
+    differences: SmallVec<[u8; 32]>,
     last: Item,
+}
+
+impl List {
+    #[inline]
+    fn key<'a>(&'a self, long_keys: &'a [u8]) -> &'a [u8] {
+        let name = u128::from_le_bytes(self.name);
+        match self.name[15] {
+            LONG => &long_keys[name as u64 as usize..][..(name >> 64) as u32 as usize],
+            length => &self.name[..length.into()],
+        }
+    }
+
+    fn bytes_outside(&self) -> usize {
+        if self.differences.spilled() { self.differences.capacity() + OVERHEAD } else { 0 }
+    }
 }
 
 #[derive(Default)]
@@ -29,73 +78,129 @@ pub struct Postings {
     hasher: DefaultHashBuilder,
     numbers: HashTable<u32>,
     lists: Vec<List>,
+    long_keys: Vec<u8>,
+    queue: Vec<(Name, Item)>,
     outside: usize,
 }
 
-fn bytes_outside(vector: &SmallVec<[u8; 16]>) -> usize {
-    if vector.spilled() { vector.capacity() + OVERHEAD } else { 0 }
+#[inline(always)]
+fn hash_name(hasher: &DefaultHashBuilder, name: Name) -> u64 {
+    hasher.hash_one(u128::from_le_bytes(name))
+}
+
+fn hash_key(hasher: &DefaultHashBuilder, key: &[u8]) -> u64 {
+    short_name(key).map_or_else(|| hasher.hash_one(key), |name| hash_name(hasher, name))
 }
 
 impl Postings {
-    /// The number of keys. They are numbered from zero, as they first came.
+    /// The number of keys. They are numbered from zero.
     pub fn len(&self) -> usize {
+        assert!(self.queue.is_empty(), "lists are settled before they are read");
         self.lists.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lists.is_empty()
+        self.len() == 0
     }
 
     /// The memory in use.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.lists.len() * size_of::<List>() + self.numbers.capacity() * 6 + self.outside
+        (self.lists.len() + self.queue.len()) * size_of::<List>()
+            + self.numbers.capacity() * 6
+            + self.long_keys.len()
+            + self.outside
     }
 
-    #[inline]
     pub fn find(&self, key: &[u8]) -> Option<usize> {
-        let is_key = |&number: &u32| *self.lists[number as usize].key == *key;
-        self.numbers.find(self.hasher.hash_one(key), is_key).map(|&number| number as usize)
+        assert!(self.queue.is_empty(), "lists are settled before they are read");
+        self.look_up(key)
+    }
+
+    fn look_up(&self, key: &[u8]) -> Option<usize> {
+        let is_key = |&number: &u32| self.key(number as usize) == key;
+        self.numbers.find(hash_key(&self.hasher, key), is_key).map(|&number| number as usize)
     }
 
     /// Adds an item, which is not zero, to a key's list.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, key: &[u8], item: Item) -> Result<(), OutOfMemory> {
-        let number = self.find(key).map_or_else(|| self.add_key(key), Ok)?;
-        let List { differences, last, .. } = &mut self.lists[number];
-        let difference = item.wrapping_sub(std::mem::replace(last, item)) as i64;
+        let Some(name) = short_name(key) else { return self.add_by_key(key, item) };
+        self.queue.push((name, item));
+        if self.queue.len() == QUEUE { self.settle() } else { Ok(()) }
+    }
+
+    /// Puts the waiting items into their lists. This comes before any reading.
+    pub fn settle(&mut self) -> Result<(), OutOfMemory> {
+        // The first number under a key's hash is nearly always its own.
+        let mut guesses = [usize::MAX; QUEUE];
+        for (guess, &(name, _)) in guesses.iter_mut().zip(&self.queue) {
+            let found = self.numbers.find(hash_name(&self.hasher, name), |_| true);
+            *guess = found.map_or(usize::MAX, |&number| number as usize);
+            prefetch_index(&self.lists, *guess);
+        }
+        for list in guesses.iter().filter_map(|&guess| self.lists.get(guess)) {
+            prefetch_index(&list.differences, list.differences.len());
+        }
+        for (at, guess) in guesses.into_iter().enumerate().take(self.queue.len()) {
+            let (name, item) = self.queue[at];
+            match self.lists.get(guess) {
+                Some(list) if list.name == name => self.append(guess, item)?,
+                _ => self.add_by_key(&name[..name[15].into()], item)?,
+            }
+        }
+        self.queue.clear();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn add_by_key(&mut self, key: &[u8], item: Item) -> Result<(), OutOfMemory> {
+        let number = self.look_up(key).map_or_else(|| self.add_key(key), Ok)?;
+        self.append(number, item)
+    }
+
+    #[inline(always)]
+    fn append(&mut self, number: usize, item: Item) -> Result<(), OutOfMemory> {
+        let list = &mut self.lists[number];
+        let difference = item.wrapping_sub(std::mem::replace(&mut list.last, item)) as i64;
         if difference == 0 {
             return Ok(());
         }
-        if differences.len() + LONGEST_NUMBER > differences.capacity() {
-            self.outside -= bytes_outside(differences);
-            let length = differences.len() * 3 / 2 + 2 * LONGEST_NUMBER;
-            differences.try_grow(length).map_err(|_| OutOfMemory(length))?;
-            self.outside += bytes_outside(differences);
+        if list.differences.len() + LONGEST_NUMBER > list.differences.capacity() {
+            self.outside -= list.bytes_outside();
+            let length = list.differences.len() * 3 / 2 + 96;
+            list.differences.try_grow(length).map_err(|_| OutOfMemory(length))?;
+            self.outside += list.bytes_outside();
         }
-        write_number((difference << 1 ^ difference >> 63) as u64, |byte| differences.push(byte));
+        write_number((difference << 1 ^ difference >> 63) as u64, |byte| {
+            list.differences.push(byte)
+        });
         Ok(())
     }
 
     fn add_key(&mut self, key: &[u8]) -> Result<usize, OutOfMemory> {
         let refused = || OutOfMemory(key.len());
-        let (Self { hasher, numbers, lists, .. }, mut copy) = (&mut *self, SmallVec::new());
+        let Self { hasher, numbers, lists, long_keys, .. } = self;
         let number = u32::try_from(lists.len()).map_err(|_| refused())?;
-        copy.try_reserve_exact(key.len()).map_err(|_| refused())?;
-        copy.extend_from_slice(key);
-        let outside = bytes_outside(&copy);
+        let name = short_name(key).unwrap_or_else(|| {
+            (long_keys.len() as u128 | (key.len() as u128) << 64 | u128::from(LONG) << 120)
+                .to_le_bytes()
+        });
+        if name[15] == LONG {
+            long_keys.try_reserve(key.len()).map_err(|_| refused())?;
+            long_keys.extend_from_slice(key);
+        }
         lists.try_reserve(1).map_err(|_| refused())?;
-        lists.push(List { key: copy, differences: SmallVec::new(), last: 0 });
-        let hash = |&number: &u32| hasher.hash_one(&*lists[number as usize].key);
+        lists.push(List { name, differences: SmallVec::new(), last: 0 });
+        let hash = |&number: &u32| hash_key(hasher, lists[number as usize].key(long_keys));
         numbers.try_reserve(1, hash).map_err(|_| refused())?;
         numbers.insert_unique(hash(&number), number, hash);
-        self.outside += outside;
         Ok(number as usize)
     }
 
     #[inline]
     pub fn key(&self, number: usize) -> &[u8] {
-        &self.lists[number].key
+        self.lists[number].key(&self.long_keys)
     }
 
     /// Visits a key's items as they came. One may come again, though not twice in a row.

@@ -48,6 +48,7 @@ fn a_table_agrees_with_a_map() {
         table.add(&key, item).unwrap();
         model.entry(key).or_default().push(item);
     }
+    table.settle().unwrap();
     assert!(table.len() == model.len() && table.find(&[50]).is_none());
     assert!((200_000..1_000_000).contains(&table.footprint()));
     for (key, mut expected) in model {

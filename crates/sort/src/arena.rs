@@ -1,33 +1,30 @@
-//! Records in memory, and their sorting.
+//! A few megabytes of records, and their sorting.
 
 use std::cell::Cell;
 
 use prefetch_index::prefetch_index;
 
-use crate::memory::Memory;
 use crate::radix::{self, Entry};
 use crate::record::{self, Record};
-use crate::{BLOCK_BYTES, Host, Source};
+use crate::{BLOCK_BYTES, Host, Source, reserve};
 
-const FIRST_CHUNK: usize = 4 << 10;
-const LARGEST_CHUNK: usize = 32 << 20;
 /// Groups this small are compared directly: another radix round would cost more.
 const COMPARISON_LIMIT: usize = 12;
 /// Bounds the recursion. Keys that agree this far are compared directly.
 const MAX_DEPTH: usize = 256;
 /// How many entries ahead of its use a record is fetched into the cache.
-const LOOKAHEAD: usize = 24;
+const LOOKAHEAD: usize = 16;
 
-struct Chunk {
-    bytes: Memory,
-    used: usize,
-}
-
+/// Takes records, is sorted, gives them back as a [`Source`], and can then be cleared for more.
 #[derive(Default)]
 pub(crate) struct Arena {
-    chunks: Vec<Chunk>,
+    /// Zeros or old records follow the `used` bytes.
+    bytes: Vec<u8>,
+    used: usize,
     records: usize,
-    bytes: usize,
+    order: Vec<Entry>,
+    scratch: Vec<Entry>,
+    given: usize,
 }
 
 impl Arena {
@@ -36,60 +33,70 @@ impl Arena {
     }
 
     /// The memory that sorting the records will take, theirs included.
+    #[inline]
     pub fn footprint(&self) -> usize {
-        self.bytes + self.records * 2 * size_of::<Entry>()
+        self.used + self.records * 2 * size_of::<Entry>()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: Record, host: &impl Host) {
-        let size = record.size();
-        if self.chunks.last().is_none_or(|chunk| chunk.used + size > chunk.bytes.len()) {
-            let bytes = self.bytes.max(size).next_power_of_two().clamp(FIRST_CHUNK, LARGEST_CHUNK);
-            self.chunks.push(Chunk { bytes: Memory::new(bytes, host), used: 0 });
+        let end = self.used + record.size();
+        if end > self.bytes.len() {
+            self.grow(end, host);
         }
-        let chunk = self.chunks.last_mut().expect("a chunk has room");
-        record.write(&mut chunk.bytes[chunk.used..][..size]);
-        chunk.used += size;
-        self.bytes += size;
-        self.records += 1;
+        record.write(&mut self.bytes[self.used..end]);
+        (self.used, self.records) = (end, self.records + 1);
+    }
+
+    #[cold]
+    fn grow(&mut self, needed: usize, host: &impl Host) {
+        let length = needed + needed.min(BLOCK_BYTES);
+        reserve(&mut self.bytes, length, host);
+        self.bytes.resize(length, 0);
     }
 
     /// The arena's bytes from the record at `at` on.
     #[inline]
     fn from(&self, at: u64) -> &[u8] {
-        &self.chunks[(at >> 32) as usize].bytes[at as u32 as usize..]
+        &self.bytes[at as usize..]
     }
 
     #[inline]
     fn prefetch(&self, entry: Option<&Entry>) {
         if let Some(entry) = entry {
-            prefetch_index(self.from(entry.at), 0);
-            prefetch_index(self.from(entry.at), 56);
+            prefetch_index(&self.bytes, entry.at as usize);
+            prefetch_index(&self.bytes, entry.at as usize + 40);
         }
     }
 
-    /// Sorts the records, of which there is at least one.
-    pub fn sort(self, host: &impl Host) -> SortedArena {
-        let mut order = Memory::new(self.records * size_of::<Entry>(), host);
-        let mut scratch = Memory::new(order.len(), host);
-        let entries: &mut [Entry] = bytemuck::cast_slice_mut(&mut order);
+    pub fn sort(&mut self, host: &impl Host) {
+        let (mut order, mut scratch) =
+            (std::mem::take(&mut self.order), std::mem::take(&mut self.scratch));
+        reserve(&mut order, self.records, host);
+        reserve(&mut scratch, self.records, host);
+        scratch.resize(self.records, Entry { word: 0, at: 0 });
+        let mut end = 0;
+        order.extend((0..self.records).map(|_| {
+            let (at, bytes) = (end, self.from(end));
+            end += Record::read(bytes).size() as u64;
+            Entry { word: record::word(bytes, 0), at }
+        }));
+        Rounds { arena: self, host, steps: Cell::new(0) }.sort(&mut order, &mut scratch, 0);
+        (self.order, self.scratch) = (order, scratch);
+    }
 
-        let mut slots = entries.iter_mut();
-        for (number, chunk) in self.chunks.iter().enumerate() {
-            host.poll();
-            let mut offset = 0;
-            while offset < chunk.used {
-                let bytes = &chunk.bytes[offset..];
-                let at = (number as u64) << 32 | offset as u64;
-                *slots.next().expect("a slot per record") =
-                    Entry { word: record::word(bytes, 0), at };
-                offset += Record::read(bytes).size();
-            }
-        }
+    /// The lowest and the highest record, once it is sorted and if it has any.
+    pub fn bounds(&self) -> Option<[Record<'_>; 2]> {
+        Some(
+            [self.order.first()?, self.order.last()?]
+                .map(|entry| Record::read(self.from(entry.at))),
+        )
+    }
 
-        let rounds = Rounds { arena: &self, host, steps: Cell::new(0) };
-        rounds.sort(entries, bytemuck::cast_slice_mut(&mut scratch), 0);
-        SortedArena { arena: self, order, next: 0 }
+    /// Keeps its memory.
+    pub fn clear(&mut self) {
+        (self.used, self.records, self.given) = (0, 0, 0);
+        self.order.clear();
     }
 }
 
@@ -151,19 +158,18 @@ impl<H: Host> Rounds<'_, H> {
     }
 }
 
-pub(crate) struct SortedArena {
-    arena: Arena,
-    order: Memory,
-    next: usize,
+impl Source for Arena {
+    fn refill(&mut self, block: &mut Vec<u8>) {
+        while block.len() < BLOCK_BYTES && self.given < self.order.len() {
+            self.prefetch(self.order.get(self.given + LOOKAHEAD));
+            block.extend_from_slice(record::stored(self.from(self.order[self.given].at)));
+            self.given += 1;
+        }
+    }
 }
 
-impl Source for SortedArena {
+impl Source for &mut Arena {
     fn refill(&mut self, block: &mut Vec<u8>) {
-        let entries: &[Entry] = bytemuck::cast_slice(&self.order);
-        while block.len() < BLOCK_BYTES && self.next < entries.len() {
-            self.arena.prefetch(entries.get(self.next + LOOKAHEAD));
-            block.extend_from_slice(record::stored(self.arena.from(entries[self.next].at)));
-            self.next += 1;
-        }
+        Arena::refill(self, block);
     }
 }

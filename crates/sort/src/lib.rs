@@ -1,13 +1,14 @@
 //! An external sort for records that carry a byte-comparable key and an opaque payload.
 //!
-//! A [`Sorter`] gathers records in an arena, radix sorts them on their keys, and spills a sorted
-//! run whenever its memory is used up. It ends as a set of sorted [`Source`]s, which a [`Merge`]
-//! combines, along with those of other processes.
+//! A [`Sorter`] gathers records in an arena that fits the processor's cache, radix sorts them on
+//! their keys, and holds them as a run. When its memory is used up, it merges those runs into one in
+//! a file. It ends as a set of sorted [`Source`]s, which a [`Merge`] combines, along with those of
+//! other processes.
 
 #![forbid(unsafe_code)]
 
 mod arena;
-mod memory;
+mod held;
 mod merge;
 pub mod radix;
 mod record;
@@ -68,6 +69,12 @@ pub trait Spill {
 pub trait Source {
     /// Appends the next records to the empty `block`, or nothing once the stream has ended.
     fn refill(&mut self, block: &mut Vec<u8>);
+}
+
+/// Makes room for `length` items in all.
+fn reserve<T>(items: &mut Vec<T>, length: usize, host: &impl Host) {
+    let more = length.saturating_sub(items.len());
+    items.try_reserve(more).unwrap_or_else(|_| host.out_of_memory(length * size_of::<T>()));
 }
 
 #[cfg(test)]

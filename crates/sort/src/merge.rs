@@ -70,14 +70,15 @@ pub struct Merge<'a, H> {
 
 impl<'a, H: Host> Merge<'a, H> {
     pub fn new(sources: Vec<Box<dyn Source + 'a>>, host: &'a H) -> Self {
-        let count = sources.len();
         let open = |source| {
             let mut cursor =
                 Cursor { source, block: Vec::new(), offset: 0, prefix: [0; PREFIX_WORDS] };
             cursor.settle(host);
             cursor
         };
-        let cursors: Vec<_> = sources.into_iter().map(open).collect();
+        let cursors: Vec<_> =
+            sources.into_iter().map(open).filter(|it| !it.block.is_empty()).collect();
+        let count = cursors.len();
         let (mut winners, mut losers): (Vec<_>, _) =
             ((0..count).chain(0..count).collect(), vec![0; count]);
         for node in (1..count).rev() {

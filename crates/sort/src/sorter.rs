@@ -4,16 +4,22 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use crate::arena::Arena;
+use crate::held::HeldRuns;
 use crate::run::{Run, RunFile};
 use crate::{BLOCK_BYTES, Host, Merge, Record, Source};
 
 /// Below this, runs get too short to be worth a merge.
 const MIN_MEMORY: usize = 16 * BLOCK_BYTES;
 
+/// An arena is sorted when it takes this much. It is then used again, so only the records themselves
+/// ever touch fresh memory.
+const ARENA_BYTES: usize = 8 << 20;
+
 pub struct Sorter<H> {
     host: H,
     memory: usize,
     arena: Arena,
+    held: HeldRuns,
     file: Option<Rc<RunFile>>,
     runs: VecDeque<Run>,
 }
@@ -22,31 +28,57 @@ impl<H: Host> Sorter<H> {
     /// A sorter that uses `memory` bytes, or one megabyte if that is more.
     pub fn new(memory: usize, host: H) -> Self {
         let memory = memory.max(MIN_MEMORY);
-        Self { host, memory, arena: Arena::default(), file: None, runs: VecDeque::new() }
+        Self {
+            host,
+            memory,
+            arena: Arena::default(),
+            held: HeldRuns::default(),
+            file: None,
+            runs: VecDeque::new(),
+        }
     }
 
     /// Adds a record. Its key and its payload are each shorter than 64kB.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: &[u8], payload: &[u8]) {
         self.arena.push(Record { key, payload }, &self.host);
-        if self.arena.footprint() >= self.memory {
-            self.spill_now();
+        if self.arena.footprint() >= self.memory.min(ARENA_BYTES) {
+            self.empty_arena();
         }
     }
 
-    /// Moves the records at hand to the file.
-    pub fn spill_now(&mut self) {
-        if !self.arena.is_empty() {
-            let sorted = std::mem::take(&mut self.arena).sort(&self.host);
-            let file = self.file.get_or_insert_with(|| RunFile::create(&self.host));
-            self.runs.push_back(file.write(sorted, &self.host));
+    #[inline(never)]
+    fn empty_arena(&mut self) {
+        // Holding a run takes less than the arena does.
+        if self.held.bytes + 2 * self.arena.footprint() > self.memory {
+            return self.spill_all();
         }
+        self.arena.sort(&self.host);
+        self.held.add(&mut self.arena, &self.host);
+        self.arena.clear();
+    }
+
+    fn spill_all(&mut self) {
+        self.arena.sort(&self.host);
+        let mut sources = std::mem::take(&mut self.held).into_sources();
+        sources.push(Box::new(&mut self.arena));
+        let file = self.file.get_or_insert_with(|| RunFile::create(&self.host));
+        self.runs.push_back(file.write(Merge::new(sources, &self.host), &self.host));
+        self.arena.clear();
+    }
+
+    /// Moves the records at hand to the file, and gives their memory back.
+    pub fn spill_now(&mut self) {
+        if self.footprint() > 0 {
+            self.spill_all();
+        }
+        self.arena = Arena::default();
     }
 
     /// The memory that the records at hand take, and that sorting them will.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.arena.footprint()
+        self.arena.footprint() + self.held.bytes
     }
 
     /// How many times memory has filled up.
@@ -56,12 +88,13 @@ impl<H: Host> Sorter<H> {
 
     /// Sorts what is left, and returns sources that are few enough to merge within the memory.
     pub fn finish(mut self) -> Vec<Box<dyn Source>> {
-        if !self.arena.is_empty() {
-            if self.runs.is_empty() {
-                return vec![Box::new(self.arena.sort(&self.host))];
-            }
-            self.spill_now();
+        if self.runs.is_empty() {
+            self.arena.sort(&self.host);
+            let mut sources = self.held.into_sources();
+            sources.extend((!self.arena.is_empty()).then(|| Box::new(self.arena) as _));
+            return sources;
         }
+        self.spill_now();
         // A block's vector grows to twice the block size at most.
         let fan_in = self.memory / (2 * BLOCK_BYTES);
         while self.runs.len() > fan_in {

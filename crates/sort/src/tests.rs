@@ -97,6 +97,22 @@ fn more_runs_than_memory_can_merge_take_another_pass() {
 }
 
 #[test]
+fn input_larger_than_an_arena_is_held_in_runs() {
+    let host = TestHost::default();
+    let shuffled = records(4, 120_000, 200, 255);
+    let mut sorted = shuffled.clone();
+    sorted.sort();
+    for (input, sources) in [(&shuffled, 4), (&sorted, 2)] {
+        let runs = fill(input, 1 << 30, &host).finish();
+        assert_eq!(runs.len(), sources);
+        assert!(drain(Merge::new(runs, &host)) == sorted);
+    }
+    let sorter = fill(&shuffled, 20 << 20, &host);
+    assert_eq!(sorter.runs_spilled(), 1);
+    assert!(drain(Merge::new(sorter.finish(), &host)) == sorted);
+}
+
+#[test]
 fn merges_feed_other_merges() {
     let host = TestHost::default();
     let mut input = records(2, 90_000, 0, 255);
