@@ -14,26 +14,31 @@ const FUNCTIONS: &str = "brisk_.*|gist(Split|FormTuple|getadjusted|union|nospace
     |gin(CompareAttEntries|EntryInsert|HeapTupleFastCollect|(Free|New)ScanKeys?|bulkdelete)\
     |gin(vacuumcleanup|costestimate)|initGinState|Gin(FormTuple|InitPage)|FunctionCall[34]Coll\
     |PredicateLockPage|FreeSpaceMapVacuum|btinsert|_bt_doinsert|find_inheritance_children\
-    |_bt_(check_third_page|initmetapage|pageinit)|index_form_tuple|IsSystemRelation";
+    |_bt_(check_third_page|initmetapage|pageinit)|index_form_tuple|IsSystemRelation|find_all_inheritors\
+    |get_partition_ancestors|ExecInitNode";
 const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(build|insert|rescan)\
     |standard_(ExecutorRun|ProcessUtility)|brisk_is_called_by_copy|brisk_report_copy_line\
-    |brisk_is_being_reindexed|GetUserIdAndSecContext|gintuple_get_.*";
+    |brisk_output|brisk_is_being_reindexed|GetUserIdAndSecContext|gintuple_get_.*";
 const SOURCES: &[&str] = &[
     "src/pg/shim.c",
     "src/pg/btree.c",
     "src/pg/btree_build.c",
     "src/pg/bulk.c",
+    "src/pg/cache_catalog.c",
+    "src/pg/cache_expr.c",
+    "src/pg/cache_memory.c",
     "src/pg/copy.c",
     "src/pg/gin_list.c",
     "src/pg/gin_tree.c",
     "src/pg/plan.c",
+    "src/pg/table_blocks.c",
 ];
 const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\
     |GistOptBufferingMode|MultirangeType|Gin(State|Options|TupleCollector|NullCategory|TernaryValue)\
     |Gin(Scan(Opaque|Key|Entry)|Btree|PageOpaque)(Data)?|GinBtreeStack|GinPlaceToPageRC|GinMetaPageData|GinStatsData|PostingItem\
     |BTPageOpaqueData|BTCycleId";
 const CONSTANTS: &str =
-    "GIN_.*|BTP_.*|BT_IS_POSTING|BTREE_NONLEAF_FILLFACTOR|INDEX_ALT_TID_MASK|P_NONE";
+    "BRISK_.*|GIN_.*|BTP_.*|BT_IS_POSTING|BTREE_NONLEAF_FILLFACTOR|INDEX_ALT_TID_MASK|P_NONE";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let major = (15..=18)

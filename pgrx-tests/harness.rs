@@ -9,14 +9,19 @@ use once_cell::sync::Lazy;
 use postgres::error::{DbError, SqlState};
 use postgres::{Client, SimpleQueryMessage};
 
+/// A make variable.
+pub fn count(name: &str, default: u64) -> u64 {
+    let given = std::env::var(name).ok().filter(|text| !text.is_empty());
+    given.map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
+}
+
 /// `SEED=n make test` draws other values.
 pub fn seed() -> u64 {
-    let given = std::env::var("SEED").ok().filter(|seed| !seed.is_empty());
-    given.map_or(1, |seed| seed.parse().expect("SEED is a whole number"))
+    count("SEED", 1)
 }
 
 /// pgrx builds and installs the extension before the first test that it runs.
-static INSTALLED: Lazy<()> = Lazy::new(|| {
+pub static INSTALLED: Lazy<()> = Lazy::new(|| {
     let settings = super::pg_test::postgresql_conf_options();
     pgrx_tests::run_test("opclasses_are_valid", None, settings).expect("the extension installs");
 });
@@ -33,6 +38,11 @@ impl Server {
     }
 
     pub fn with(settings: &[&str]) -> Self {
+        Self::on(Self::unwatched(settings))
+    }
+
+    /// A server whose log is the caller's to judge.
+    pub fn unwatched(settings: &[&str]) -> Cluster {
         Lazy::force(&INSTALLED);
         let usual = [
             "fsync = off",
@@ -43,9 +53,9 @@ impl Server {
             // A standby has no slot.
             "wal_keep_size = 1GB",
         ];
-        let mut server = Self::on(Cluster::new(&[&usual, settings].concat()).unwrap());
-        server.run("CREATE EXTENSION pg_brisk");
-        server
+        let cluster = Cluster::new(&[&usual, settings].concat()).unwrap();
+        Session::open(&cluster, "postgres").run("CREATE EXTENSION pg_brisk");
+        cluster
     }
 
     pub fn on(cluster: Cluster) -> Self {
@@ -54,6 +64,13 @@ impl Server {
 
     pub fn connect(&self) -> Session {
         Session::open(&self.cluster, "postgres")
+    }
+
+    /// Runs a script through psql, to its first error if `options` say so, and returns the output.
+    pub fn psql(&self, options: &[&str], script: &str) -> std::process::Output {
+        let file = self.cluster.home().join("script.sql");
+        std::fs::write(&file, script).unwrap();
+        self.cluster.program("psql").args(["-X", "-fscript.sql"]).args(options).output().unwrap()
     }
 
     /// Stops the server as a crash would, runs `meanwhile`, and starts it again.
@@ -138,6 +155,11 @@ impl Session {
     #[track_caller]
     pub fn holds(&mut self, condition: &str) -> bool {
         self.value(condition) == "t"
+    }
+
+    /// Runs `sql`, and returns whether the connection ended under it.
+    pub fn ends_during(mut self, sql: &str) -> bool {
+        self.0.batch_execute(sql).is_err() && self.0.batch_execute("").is_err()
     }
 
     /// Expects an error with this code.

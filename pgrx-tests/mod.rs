@@ -6,8 +6,12 @@
 #[cfg(test)]
 mod btree;
 #[cfg(test)]
+mod cache;
+#[cfg(test)]
 mod cases;
 mod catalog;
+#[cfg(all(test, feature = "core_suites"))]
+mod core_suites;
 #[cfg(test)]
 mod gin;
 #[cfg(test)]
@@ -15,7 +19,11 @@ mod gist;
 #[cfg(test)]
 mod harness;
 #[cfg(test)]
+mod life;
+#[cfg(test)]
 mod oracle;
+#[cfg(test)]
+mod soak;
 
 #[cfg(test)]
 pub mod pg_test {

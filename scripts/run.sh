@@ -5,6 +5,10 @@ umask 022
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/provision.sh
 source scripts/provision.sh
+# shellcheck source=scripts/source.sh
+source scripts/source.sh
+# shellcheck source=scripts/package.sh
+source scripts/package.sh
 
 use_server() {
     export PGRX_PG_CONFIG_PATH=$1 PGRX_HOME=$CACHE/pgrx
@@ -46,6 +50,21 @@ install_release() {
     cargo pgrx install --release --pg-config "$PGRX_PG_CONFIG_PATH" "${features[@]}" "$@"
 }
 
+run_tests() {
+    local options=(--pgdata "$BRISK_SCRATCH")
+    [ "$EUID" != 0 ] || options+=(--runas postgres)
+    say "running the tests"
+    USER=$(id -un) cargo pgrx test "pg$PG" ${TEST:+"$TEST"} "${options[@]}" "$@"
+}
+
+# Installs the test build into a private PostgreSQL $1, for pg_upgrade to start from.
+prepare_old_server() {
+    local PG=$1
+    use_private_server
+    cargo pgrx install --test --pg-config "$SERVER_CONFIG" "${features[@]}"
+    export BRISK_OLD_PG_CONFIG=$SERVER_CONFIG
+}
+
 case ${1:-} in
 demo | bench | psql)
     use_private_server
@@ -54,13 +73,28 @@ demo | bench | psql)
     cargo run --quiet --package brisk-bench -- "$1"
     ;;
 test)
-    use_private_server
+    need_compilers
     need_cargo_pgrx
+    [ -z "${UPGRADE_FROM:-}" ] || prepare_old_server "$UPGRADE_FROM"
+    use_private_server
     use_scratch
-    options=(--pgdata "$BRISK_SCRATCH")
-    [ "$EUID" != 0 ] || options+=(--runas postgres)
-    say "running the tests"
-    USER=$(id -un) cargo pgrx test "pg$PG" ${TEST:+"$TEST"} "${options[@]}"
+    run_tests ${UPGRADE_FROM:+--features upgrade}
+    ;;
+test-core)
+    need_compilers
+    need_cargo_pgrx
+    choose_version
+    use_scratch
+    need_assert_server
+    use_server "$SERVER_CONFIG"
+    export BRISK_SERVER_SOURCE=$SERVER_SOURCE
+    run_tests --features core_suites
+    ;;
+package)
+    use_private_server
+    install_release
+    use_scratch
+    make_packages
     ;;
 install)
     need_compilers
@@ -81,10 +115,10 @@ lint)
     need_packages shellcheck
     say "running rustfmt, clippy and shellcheck"
     cargo fmt --all --check
-    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test -- -D warnings
+    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade -- -D warnings
     shellcheck -x scripts/*.sh .ci/run
     ;;
 *)
-    die "usage: $0 demo|test|bench|psql|install|lint"
+    die "usage: $0 demo|test|test-core|bench|psql|install|package|lint"
     ;;
 esac

@@ -5,6 +5,7 @@ mod api;
 mod batch;
 mod btree;
 mod build;
+mod cache;
 mod gin;
 mod gist;
 mod opclass;
@@ -22,6 +23,8 @@ pub extern "C-unwind" fn _PG_init() {
     settings::register();
     batch::install::<btree::Btrees>();
     pg::btree_hooks::install::<btree::Btrees>();
+    cache::install();
+    stats::install();
 }
 
 #[cfg(any(test, feature = "pg_test"))]

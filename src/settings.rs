@@ -9,8 +9,24 @@ pub static ENABLE_BTREE_BUILD: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_UNIQUE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_PREFETCH: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_CACHE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static EAGER: GucSetting<bool> = GucSetting::<bool>::new(false);
+pub static LOG_COUNTERS: GucSetting<bool> = GucSetting::<bool>::new(false);
 static BATCH_MEM: GucSetting<i32> = GucSetting::<i32>::new(64 << 10);
+
+static CACHE_SIZE: GucSetting<i32> = GucSetting::<i32>::new(1 << 20);
+static SKIP_VALIDATION: GucSetting<bool> = GucSetting::<bool>::new(false);
+
+/// In bytes.
+pub fn cache_size() -> usize {
+    CACHE_SIZE.get() as usize * 1024
+}
+
+/// Lets a test show that it would notice a stale block. A release build has no such switch.
+#[inline]
+pub fn skips_validation() -> bool {
+    cfg!(feature = "pg_test") && SKIP_VALIDATION.get()
+}
 
 /// In bytes.
 pub fn batch_mem() -> usize {
@@ -59,10 +75,32 @@ pub fn register() {
         &ENABLE_PREFETCH,
     );
     switch(
+        c"brisk.enable_cache_scan",
+        c"Lets the planner scan a table's cached columns.",
+        c"When off, new plans read the heap.",
+        &ENABLE_CACHE_SCAN,
+    );
+    if cfg!(feature = "pg_test") {
+        switch(
+            c"brisk.skip_validation",
+            c"Gives wrong answers.",
+            c"This is for tests.",
+            &SKIP_VALIDATION,
+        );
+    }
+    switch(
         c"brisk.eager",
         c"Takes every fast path that is safe, even where it cannot win.",
         c"This is for tests.",
         &EAGER,
+    );
+    GucRegistry::define_bool_guc(
+        c"brisk.log_counters",
+        c"Logs a connection's counters when it ends.",
+        c"Counters that are zero are left out.",
+        &LOG_COUNTERS,
+        GucContext::Suset,
+        GucFlags::default(),
     );
     GucRegistry::define_int_guc(
         c"brisk.batch_mem",
@@ -73,6 +111,16 @@ pub fn register() {
         i32::MAX,
         GucContext::Userset,
         GucFlags::UNIT_KB | GucFlags::EXPLAIN,
+    );
+    GucRegistry::define_int_guc(
+        c"brisk.cache_size",
+        c"Sets the most shared memory that the column cache takes.",
+        c"A change empties the cache.",
+        &CACHE_SIZE,
+        1 << 10,
+        1 << 30,
+        GucContext::Sighup,
+        GucFlags::UNIT_KB,
     );
     crate::pg::session::reserve_settings(c"brisk");
 }

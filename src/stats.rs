@@ -2,6 +2,19 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::pg::session;
+use crate::settings;
+
+pub fn install() {
+    session::at_exit(|| {
+        let risen = ALL.iter().filter(|(_, counter)| counter.get() > 0);
+        let list = Vec::from_iter(risen.map(|(name, counter)| format!("{name}={}", counter.get())));
+        if settings::LOG_COUNTERS.get() && !list.is_empty() {
+            pgrx::log!("pg_brisk counters: {}", list.join(" "));
+        }
+    });
+}
+
 pub struct Counter(AtomicU64);
 
 impl Counter {
@@ -42,6 +55,11 @@ counters! {
     GIN_PAGES_SUMMARIZED = "gin_pages_summarized",
     GIN_WORKERS_STARTED = "gin_workers_started",
     BTREE_BUILDS = "btree_builds",
+    CACHE_SCANS = "cache_scans",
+    CACHE_AGGREGATES = "cache_aggregates",
+    CACHE_BLOCKS_SERVED = "cache_blocks_served",
+    CACHE_BLOCKS_RECHECKED = "cache_blocks_rechecked",
+    CACHE_BLOCKS_FILLED = "cache_blocks_filled",
     ROWS_BATCHED = "rows_batched",
     LEAVES_PREFETCHED = "leaves_prefetched",
 }

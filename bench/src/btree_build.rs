@@ -60,6 +60,15 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
     server.run("DROP TABLE more_keys, more_accounts, few_keys, others")
 }
 
+pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
+    server.load(&KEYS, KEYS.table, server.rows)?;
+    let [off, on] = server.interleave_all(server.rounds, [false, true], |server, is_on| {
+        build(server, "keys (t)", is_on)
+    })?;
+    report.add("B-tree build, text", "s", on[0], ("off", off[0]), Target::Faster(3.0));
+    Ok(())
+}
+
 /// Ten times those rows in a sixteenth of the memory.
 pub fn spill(server: &mut Server, report: &mut Report) -> Result<()> {
     server.load(&KEYS, "many_keys", 25 * server.rows)?;

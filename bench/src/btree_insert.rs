@@ -21,7 +21,7 @@ fn set(server: &mut Server, (batching, prefetch): Switches) -> Result<()> {
     ))
 }
 
-/// The table `big`: five times the usual rows of `keys`, and those that measurements have added.
+/// The table `big`: rows of `keys`, and those that measurements have added.
 struct Big {
     columns: &'static str,
     rows: usize,
@@ -33,8 +33,7 @@ struct Big {
 }
 
 impl Big {
-    fn load(server: &mut Server, columns: &'static str) -> Result<Self> {
-        let rows = 5 * server.rows;
+    fn load(server: &mut Server, columns: &'static str, rows: usize) -> Result<Self> {
         eprintln!("    loading {rows} rows of keys");
         server.run(&format!(
             "DROP TABLE IF EXISTS big; CREATE TABLE big AS SELECT {columns} FROM workload.keys(1, {rows})"
@@ -97,7 +96,7 @@ impl Big {
 }
 
 pub fn cold(server: &mut Server, report: &mut Report) -> Result<()> {
-    let mut big = Big::load(server, "u, n % 100 AS kind")?;
+    let mut big = Big::load(server, "u, n % 100 AS kind", 5 * server.rows)?;
     server.run("CREATE TABLE kinds AS SELECT generate_series(0, 99) AS kind; ALTER TABLE kinds ADD PRIMARY KEY (kind)")?;
     let foreign = format!("{KEY}; ALTER TABLE big ADD FOREIGN KEY (kind) REFERENCES kinds");
     let conflict = format!("{INSERT} ON CONFLICT DO NOTHING");
@@ -122,7 +121,15 @@ pub fn cold(server: &mut Server, report: &mut Report) -> Result<()> {
 }
 
 pub fn cached(server: &mut Server, report: &mut Report) -> Result<()> {
-    let (mut big, count) = (Big::load(server, "n, u, t")?, server.rows / 2);
+    three_indexes(server, report, 5 * server.rows)
+}
+
+pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
+    three_indexes(server, report, 2 * server.rows)
+}
+
+fn three_indexes(server: &mut Server, report: &mut Report, rows: usize) -> Result<()> {
+    let (mut big, count) = (Big::load(server, "n, u, t", rows)?, rows.div_ceil(10));
     big.reset(server, &format!("CREATE INDEX ON big (n); {INDEX}; CREATE INDEX ON big (t)"))?;
     let [off, on] = big.compare(server, (INSERT, count, false), [OFF, ON])?;
     let measure = format!("cached, {count} rows, three non-unique indexes");
@@ -131,7 +138,7 @@ pub fn cached(server: &mut Server, report: &mut Report) -> Result<()> {
 }
 
 pub fn grid(server: &mut Server, report: &mut Report) -> Result<()> {
-    let mut big = Big::load(server, "u")?;
+    let mut big = Big::load(server, "u", 5 * server.rows)?;
     big.reset(server, INDEX)?;
     let mut rows =
         vec![["rows", "index", "off", "prefetch alone", "sorting alone", "both"].map(String::from)];

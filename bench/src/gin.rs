@@ -128,6 +128,16 @@ pub fn builds(server: &mut Server, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
+    let data = Data { share: 5, ..SHORT };
+    let [stock, ours] = server.interleave_all(server.rounds, METHODS, |server, method| {
+        data.insert(server, method, false)
+    })?;
+    report.add("GIN insert, arrays", "s", ours[0], ("gin", stock[0]), Target::Faster(8.0));
+    report.add("GIN insert, WAL", "MB", ours[1], ("gin", stock[1]), Target::AtMost(0.125));
+    clean_up(server)
+}
+
 pub fn inserts(server: &mut Server, report: &mut Report) -> Result<()> {
     for (data, is_full) in
         [SHORT, LONG, WORDS].into_iter().flat_map(|data| [(data, false), (data, true)])

@@ -3,6 +3,7 @@
 mod btree_build;
 mod btree_insert;
 mod build;
+mod cache;
 mod gin;
 mod insert;
 mod pgbench;
@@ -12,6 +13,7 @@ mod server;
 mod workload;
 
 use std::env;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -38,7 +40,34 @@ const PARTS: &[(&str, Part)] = &[
     ("gin-build", gin::builds),
     ("gin-insert", gin::inserts),
     ("gin-small", gin::small),
+    ("cache-scan", cache::scans),
+    ("cache-write", cache::writes),
 ];
+
+const DEMO: &[(&str, Part)] = &[
+    ("brisk_gist", |server, report| {
+        build::compare(server, report, &[workload::TOKENS])?;
+        probe::compare(server, report, &[workload::TOKENS])
+    }),
+    ("inserts into B-trees", btree_insert::demo),
+    ("brisk_gin", gin::demo),
+    ("B-tree builds", btree_build::demo),
+    ("the column cache", cache::demo),
+];
+
+fn run(parts: &[(&str, Part)], server: &mut Server, report: &mut Report) -> Result<()> {
+    let start = Instant::now();
+    for (number, (name, part)) in parts.iter().enumerate() {
+        eprintln!(
+            "==> {name} ({} of {}, at {} s)",
+            number + 1,
+            parts.len(),
+            start.elapsed().as_secs()
+        );
+        part(server, report)?;
+    }
+    Ok(())
+}
 
 /// A make variable.
 fn variable(name: &str) -> Option<String> {
@@ -69,19 +98,15 @@ fn main() -> Result<()> {
         Some("bench") => {
             let parts = chosen_parts()?;
             let mut server = Server::start(count("ROWS", 2_000_000)?, count("ROUNDS", 3)?)?;
-            for (name, part) in parts {
-                eprintln!("==> {name}");
-                part(&mut server, &mut report)?;
-            }
+            run(&parts, &mut server, &mut report)?;
             report.print(&server);
             if let Some(file) = variable("CHART") {
                 std::fs::write(file, report.chart(&server))?;
             }
         }
         Some("demo") => {
-            let mut server = Server::start(count("ROWS", 2_000_000)?, count("ROUNDS", 1)?)?;
-            build::compare(&mut server, &mut report, &[workload::TOKENS])?;
-            probe::compare(&mut server, &mut report, &[workload::TOKENS])?;
+            let mut server = Server::start(count("ROWS", 1_000_000)?, count("ROUNDS", 1)?)?;
+            run(DEMO, &mut server, &mut report)?;
             report.print_against_stock(&server);
         }
         Some("psql") => {

@@ -93,7 +93,9 @@ impl Report {
         baseline: (&'static str, f64),
         target: Target,
     ) {
-        self.lines.push(Line { measure: measure.into(), unit, ours, baseline, target });
+        let line = Line { measure: measure.into(), unit, ours, baseline, target };
+        eprintln!("    {measure}: {}, against {}", line.ratio(), baseline.0);
+        self.lines.push(line);
     }
 
     /// Adds figures that have no target, under a head of their own.
@@ -115,7 +117,7 @@ impl Report {
     }
 
     fn against_stock(&self) -> impl Iterator<Item = &Line> {
-        self.lines.iter().filter(|line| line.baseline.0 == "gist")
+        self.lines.iter().filter(|line| ["gist", "gin", "off", "heap"].contains(&line.baseline.0))
     }
 
     pub fn print_against_stock(&self, server: &Server) {
@@ -124,17 +126,19 @@ impl Report {
         };
         print_table(
             server,
-            ["measure", "gist + btree_gist", "brisk_gist", "ratio"],
+            ["measure", "stock", "pg_brisk", "ratio"],
             self.against_stock().map(row),
         );
     }
 
-    /// An SVG with one bar for each time, as a share of stock GiST's.
+    /// An SVG with one bar for each time, as a share of stock's.
     pub fn chart(&self, server: &Server) -> String {
-        const LEFT: f64 = 290.0;
-        const FULL: f64 = 340.0;
-        let lines: Vec<_> =
-            self.against_stock().filter(|line| matches!(line.target, Target::Faster(_))).collect();
+        const LEFT: f64 = 340.0;
+        const FULL: f64 = 300.0;
+        let lines: Vec<_> = self
+            .against_stock()
+            .filter(|line| matches!(line.target, Target::Faster(1.0..)))
+            .collect();
         let mut body = String::new();
         for (number, line) in lines.iter().enumerate() {
             let (top, width) = (44 + 24 * number, FULL * line.ours / line.baseline.1);
@@ -151,7 +155,7 @@ impl Report {
         format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>
-<text x="370" y="24" text-anchor="middle" font-weight="bold">Time with brisk_gist (blue) as a share of gist + btree_gist (grey), PostgreSQL {}</text>
+<text x="370" y="24" text-anchor="middle" font-weight="bold">Time with pg_brisk (blue) as a share of stock's (grey), PostgreSQL {}</text>
 {body}</svg>
 "##,
             52 + 24 * lines.len(),

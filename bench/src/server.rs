@@ -51,13 +51,18 @@ impl Server {
     /// Restarts the server with none of its tables and indexes in the kernel's cache.
     pub fn restart_cold(&mut self) -> Result<()> {
         self.cluster.stop()?;
+        self.drop_kernel_cache()?;
+        self.cluster.start()?;
+        self.client = self.cluster.connect("postgres")?;
+        Ok(())
+    }
+
+    pub fn drop_kernel_cache(&self) -> Result<()> {
         for entry in WalkDir::new(self.cluster.data().join("base")) {
             let file = File::open(entry?.path())?;
             file.sync_data()?;
             fadvise(&file, 0, None, Advice::DontNeed)?;
         }
-        self.cluster.start()?;
-        self.client = self.cluster.connect("postgres")?;
         Ok(())
     }
 

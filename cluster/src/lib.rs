@@ -3,6 +3,7 @@
 //! The server is the one that `PGRX_PG_CONFIG_PATH` names. Its data goes under `BRISK_SCRATCH`, and
 //! it runs as that directory's owner, since it will not run as root. The make targets set both.
 
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -15,25 +16,32 @@ use tempfile::TempDir;
 
 pub struct Cluster {
     home: TempDir,
-    programs: PathBuf,
+    pub programs: PathBuf,
     owner: (u32, u32),
 }
 
 impl Cluster {
     /// Creates and starts a server with these lines in its configuration.
     pub fn new(settings: &[&str]) -> Result<Self> {
-        let cluster = Self::reserve()?;
+        let cluster = Self::create(variable("PGRX_PG_CONFIG_PATH")?, &[], settings)?;
+        cluster.start()?;
+        Ok(cluster)
+    }
+
+    /// Creates a server of the installation with this `pg_config`, and does not start it.
+    pub fn create(pg_config: OsString, initdb: &[&str], settings: &[&str]) -> Result<Self> {
+        let programs = run(Command::new(pg_config).arg("--bindir"))?;
+        let cluster = Self::reserve(programs.trim().into())?;
         let options =
             ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
-        run(cluster.program("initdb").args(options))?;
+        run(cluster.program("initdb").args(options).args(initdb))?;
         cluster.configure(settings)?;
-        cluster.start()?;
         Ok(cluster)
     }
 
     /// Creates and starts a streaming standby of this server.
     pub fn standby(&self, settings: &[&str]) -> Result<Self> {
-        let standby = Self::reserve()?;
+        let standby = Self::reserve(self.programs.clone())?;
         let options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--pgdata"];
         run(self.program("pg_basebackup").args(options).arg(standby.data()))?;
         standby.configure(settings)?;
@@ -41,14 +49,11 @@ impl Cluster {
         Ok(standby)
     }
 
-    fn reserve() -> Result<Self> {
-        let variable =
-            |name| env::var_os(name).with_context(|| format!("{name} is not set; use make"));
-        let programs = run(Command::new(variable("PGRX_PG_CONFIG_PATH")?).arg("--bindir"))?;
+    fn reserve(programs: PathBuf) -> Result<Self> {
         let scratch = variable("BRISK_SCRATCH")?;
         let (home, metadata) = (TempDir::new_in(&scratch)?, fs::metadata(&scratch)?);
         chown(&home, Some(metadata.uid()), Some(metadata.gid()))?;
-        Ok(Self { home, programs: programs.trim().into(), owner: (metadata.uid(), metadata.gid()) })
+        Ok(Self { home, programs, owner: (metadata.uid(), metadata.gid()) })
     }
 
     fn configure(&self, settings: &[&str]) -> Result<()> {
@@ -57,7 +62,8 @@ impl Cluster {
         Ok(fs::write(&file, fs::read_to_string(&file)? + &own + &settings.join("\n") + "\n")?)
     }
 
-    fn home(&self) -> &Path {
+    /// The directory of its socket, which is also where its programs run.
+    pub fn home(&self) -> &Path {
         self.home.path()
     }
 
@@ -67,7 +73,12 @@ impl Cluster {
 
     /// One of the server's programs, set up to talk to it and to no other.
     pub fn program(&self, name: &str) -> Command {
-        let mut command = Command::new(self.programs.join(name));
+        self.command(self.programs.join(name))
+    }
+
+    /// Any program, run as the server's owner.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         command.uid(self.owner.0).gid(self.owner.1).current_dir(self.home());
         command
             .env_clear()
@@ -112,14 +123,20 @@ impl Drop for Cluster {
     }
 }
 
+/// An environment variable that the make targets set.
+pub fn variable(name: &str) -> Result<OsString> {
+    env::var_os(name).with_context(|| format!("{name} is not set; use make"))
+}
+
 /// Runs a program to its end, and returns its output.
 pub fn run(command: &mut Command) -> Result<String> {
     let output =
         command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
     ensure!(
         output.status.success(),
-        "{:?} failed: {}",
+        "{:?} failed: {}{}",
         command.get_program(),
+        String::from_utf8_lossy(&output.stdout),
         String::from_utf8_lossy(&output.stderr)
     );
     Ok(String::from_utf8(output.stdout)?)

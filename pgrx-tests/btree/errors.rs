@@ -122,3 +122,52 @@ fn a_cancel_in_mid_flush_is_prompt_and_loses_nothing() {
     assert_eq!(server.number("SELECT count(*) FROM t WHERE t >= ''"), 61_000.0);
     amcheck(&mut server);
 }
+
+#[test]
+fn a_cte_that_reads_the_target_is_not_run_ahead() {
+    let mut server = prepared();
+    server.run(
+        "CREATE FUNCTION next_id() RETURNS int LANGUAGE sql AS 'SELECT max(id) + 1 FROM t';
+         CREATE FUNCTION hidden(int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN next_id(); END';
+         CREATE TABLE ids AS SELECT generate_series(1, 9000) AS id; CREATE INDEX ON ids (id)",
+    );
+    for source in [
+        "WITH c AS (SELECT next_id() FROM generate_series(1, 500)) INSERT INTO t TABLE c",
+        "INSERT INTO t SELECT (SELECT id FROM ids WHERE id = hidden(i)) FROM generate_series(1, 500) i",
+    ] {
+        assert_eq!(server.run(&format!("{source} ON CONFLICT DO NOTHING RETURNING id")).len(), 500);
+    }
+}
+
+#[test]
+fn a_backend_that_is_ended_in_mid_batch_drops_its_temporary_tables() {
+    let (mut server, insert) =
+        (prepared(), "INSERT INTO t SELECT i, 0 FROM generate_series(100, 999) i");
+    let mut victim = server.connect();
+    victim.run("CREATE TEMP TABLE own ()");
+    assert!(
+        victim.ends_during(&format!(
+            "{insert} WHERE i < 900 OR pg_terminate_backend(pg_backend_pid())"
+        ))
+    );
+    server.wait_until("NOT EXISTS (SELECT FROM pg_class WHERE relname = 'own')");
+}
+
+#[test]
+fn frozen_rows_and_keys_stored_elsewhere_are_looked_ahead_at() {
+    let mut server = prepared();
+    let file = export(&mut server, "SELECT i, 1 FROM generate_series(1, 500) i");
+    server.run(&format!(
+        "CREATE TABLE f (id int PRIMARY KEY, p int REFERENCES f); COPY f FROM {file} FREEZE"
+    ));
+    server.run(
+        "CREATE TABLE s (t text); ALTER TABLE s ALTER t SET STORAGE EXTERNAL; CREATE UNIQUE INDEX ON t (t);
+         INSERT INTO s SELECT repeat(md5(i::text), 80) FROM generate_series(1, 200) i;
+         INSERT INTO t SELECT 100 + row_number() OVER (), 0, t FROM s ON CONFLICT DO NOTHING",
+    );
+    assert_eq!(
+        server.number("SELECT count(*) FROM (SELECT FROM f UNION ALL SELECT FROM t) all_rows"),
+        701.0
+    );
+    amcheck(&mut server);
+}

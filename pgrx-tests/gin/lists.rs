@@ -184,3 +184,19 @@ fn a_long_list_does_not_put_the_planner_off() {
     );
     assert_eq!(server.explain("", "SELECT * FROM t WHERE a @> '{0}'")["Node Type"], "Seq Scan");
 }
+
+#[test]
+fn an_inserter_at_the_cap_does_not_queue_behind_a_slow_vacuum() {
+    let mut server = indexed(&["max_worker_processes = 0"], LIMIT);
+    server.run(&listed(&insert(1, 2000)));
+    let mut slow = server.connect();
+    let pid = slow.value("pg_backend_pid()");
+    slow.run("SET vacuum_cost_delay = 100; SET vacuum_cost_limit = 1");
+    let vacuum = std::thread::spawn(move || slow.attempt("VACUUM t").is_err());
+    server.wait_until("EXISTS (SELECT FROM pg_locks WHERE locktype = 'page')");
+    server.run(&listed(&format!("SET LOCAL lock_timeout = '1s'; {}", insert(2001, 6000))));
+    assert!(server.inspect("ix", "pending_pages") > 40.0);
+    server.run(&format!("SELECT pg_cancel_backend({pid})"));
+    assert!(vacuum.join().unwrap());
+    check(&mut server);
+}

@@ -151,3 +151,15 @@ fn our_classes_give_stock_gist_a_sorted_build() {
                  LATERAL (SELECT ctid FROM gist_page_items_bytea(get_raw_page('ix', block)) LIMIT 1) item JOIN t ON t.ctid = item.ctid";
     assert!(server.number(order) > 0.99);
 }
+
+#[test]
+fn an_opclass_states_its_own_limit() {
+    let mut server = Server::new();
+    server.run(
+        "CREATE EXTENSION intarray; SELECT brisk.mirror();
+         CREATE TABLE t (a int[]); CREATE INDEX ON t USING brisk_gist (a)",
+    );
+    let insert = "INSERT INTO t SELECT ARRAY(SELECT generate_series(1, 1001))";
+    let error = server.fails(insert, SqlState::PROGRAM_LIMIT_EXCEEDED);
+    assert!(error.message().contains("gist__intbig_ops"), "{error}");
+}

@@ -3,23 +3,34 @@
 use pgrx::iter::TableIterator;
 use pgrx::{extension_sql_file, name, pg_extern};
 
-use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
 use crate::pg::fmgr::{Call, export};
 use crate::pg::relation::{self, Access, Index, Table};
 use crate::pg::session;
 use crate::pg::statement::Reader;
 use crate::pg::value::Value;
-use crate::{batch, gin, gist, stats};
+use crate::pg::{Oid, cache_catalog};
+use crate::{batch, cache, gin, gist, stats};
 
 extension_sql_file!("../../sql/functions.sql", name = "functions", bootstrap);
 extension_sql_file!("../../sql/opclasses.sql", name = "opclasses");
 extension_sql_file!("../../sql/mirror.sql", name = "mirror", requires = ["opclasses"]);
+extension_sql_file!("../../sql/cache.sql", name = "cache");
+extension_sql_file!("../../sql/advise.sql", name = "advise");
 
 export! {
     brisk_verify => verify,
     brisk_inspect => inspect,
     brisk_flush => flush,
+    brisk_cache => |call| {
+        let names = Vec::from_iter(call.argument(1).all_elements());
+        Value::from_word(cache::cache(call.argument(0).oid(), &names))
+    },
+    brisk_uncache => |call| Value::from_word(cache::uncache(call.argument(0).oid()).into()),
+    brisk_cache_status => |call| Value::from_json(cache::status(call.argument(0).oid())),
+    brisk_table_column_in => cache_catalog::parse_table_column,
+    brisk_table_column_out => cache_catalog::print_table_column,
+    brisk_announce_definitions => cache_catalog::announce_change,
 }
 
 fn verify(call: &Call) -> Value<'_> {

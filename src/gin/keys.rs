@@ -7,7 +7,8 @@ use brisk_postings::Item;
 use brisk_postings::segment::{self, Segment};
 
 use crate::opclass::SortColumn;
-use crate::pg::gin::{Gin, Images, Key};
+use crate::pg::gin::{Gin, Key};
+use crate::pg::gin_images::Images;
 
 /// More of a key than this does not go into a sort key. Ties go to the opclass.
 const SORT_KEY_BYTES: usize = 200;
@@ -27,7 +28,11 @@ impl Keys {
             let (comparator, collation) = gin.comparator(column);
             SortColumn::new(comparator, collation)
         };
-        Self { images: gin.images(), columns: (0..gin.index.columns()).map(column).collect(), gin }
+        Self {
+            images: Images::new(&gin),
+            columns: (0..gin.index.columns()).map(column).collect(),
+            gin,
+        }
     }
 
     /// Whether every key that equals this one has the same image.

@@ -11,7 +11,8 @@ use super::pending_pages;
 use crate::pg::BlockNumber;
 use crate::pg::background::{self, export_job};
 use crate::pg::buffer::Locked;
-use crate::pg::gin::{Gin, Key, Merger};
+use crate::pg::gin::{Gin, Key};
+use crate::pg::gin_merger::Merger;
 use crate::pg::gin_page::{GinPage, Kind};
 use crate::pg::memory::{Scratch, in_temporary_context};
 use crate::pg::page::{PAGE_BYTES, PageImage};
@@ -29,7 +30,11 @@ const PAGES_PER_REQUEST: BlockNumber = 16;
 const KEYS_PER_APPEND_ATTEMPT: usize = 64;
 const KEYS_PER_NUDGE: usize = 1024;
 
-export_job!(brisk_gin_merge_worker => |index| _ = merge_all(index));
+export_job!(brisk_gin_merge_worker => |index| {
+    if let Some(merger) = Merger::try_patiently(index) {
+        merge(index, &merger, BlockNumber::MAX);
+    }
+});
 
 pub fn into_tree(gathered: Gathered) {
     let keys = Rc::clone(&gathered.keys);
@@ -125,11 +130,12 @@ pub fn tend(table: &Table, gin: &Gin, (before, after): (BlockNumber, BlockNumber
         merge_all(index);
         return;
     }
-    if after > HARD_CAP * limit {
-        let merger = Merger::wait_for(index);
-        if pending_pages(index) > HARD_CAP * limit {
-            merge(index, &merger, after - before + SLICE);
-        }
+    // If another process is merging, the attempt itself slows this one down.
+    if after > HARD_CAP * limit
+        && let Some(merger) = Merger::try_patiently(index)
+        && pending_pages(index) > HARD_CAP * limit
+    {
+        merge(index, &merger, after - before + SLICE);
     }
     // At the cap the length goes up and down, and may never cross another mark.
     let is_due = before <= limit

@@ -141,6 +141,10 @@ brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnu
 	{
 		int			column = tree->index->rd_index->indkey.values[i] - 1;
 
+		/* Fetching the value takes locks, for which nobody may wait with a page locked. */
+		if (!isnull[column] && TupleDescAttr(RelationGetDescr(tree->table), column)->attlen == -1 &&
+			VARATT_IS_EXTERNAL(DatumGetPointer(values[column])))
+			return false;
 		aim_column(&key->scankeys[i], values[column], isnull[column]);
 	}
 	ItemPointerSet(&newest, MaxBlockNumber, MaxOffsetNumber);

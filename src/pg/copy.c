@@ -81,7 +81,7 @@ brisk_next_new_row(Relation table, ItemPointer tid, CommandId command)
 				continue;
 			row.t_data = (HeapTupleHeader) PageGetItem(page, item);
 			if (HeapTupleHeaderGetRawXmin(row.t_data) == GetCurrentTransactionIdIfAny() &&
-				HeapTupleHeaderGetCmin(row.t_data) >= command)
+				HeapTupleHeaderGetRawCommandId(row.t_data) >= command)
 			{
 				ItemPointerSet(tid, block, offset);
 				copy = heap_copytuple(&row);

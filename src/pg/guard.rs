@@ -4,7 +4,7 @@
 //! custom SQLSTATE and any text that is not UTF-8 would be lost. So the functions that `build.rs`
 //! binds are called through [`pg_guard_ffi_boundary`], and the server enters us through [`guard`].
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{self, AssertUnwindSafe};
 
@@ -19,9 +19,15 @@ pub struct Failure(pub(super) *mut sys::ErrorData);
 unsafe impl Send for Failure {}
 
 impl Failure {
-    pub fn is(self, code: Code) -> bool {
-        // SAFETY: the copy lasts until the abort.
-        unsafe { (*self.0).sqlerrcode == code as i32 }
+    /// Whether it has this code, and was raised by a function whose name starts with `function`.
+    pub fn is(self, code: Code, function: &str) -> bool {
+        // SAFETY: the copy lasts until the abort, and its function's name is null or a string.
+        unsafe {
+            let name = (*self.0).funcname;
+            (*self.0).sqlerrcode == code as i32
+                && !name.is_null()
+                && CStr::from_ptr(name).to_bytes().starts_with(function.as_bytes())
+        }
     }
 
     #[cold]

@@ -168,8 +168,13 @@ unsafe extern "C-unwind" fn end_transaction<L: Listener>(
     _: *mut c_void,
 ) {
     use sys::XactEvent::{XACT_EVENT_PRE_COMMIT, XACT_EVENT_PRE_PREPARE};
-    if matches!(event, XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE) {
-        // SAFETY: the server is the caller.
-        unsafe { guard(L::before_commit) }
+    // SAFETY: the server is the caller.
+    unsafe {
+        // A FATAL error leaves its statement's scope behind, and then drops the temporary tables.
+        if matches!(event, XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE)
+            && !sys::proc_exit_inprogress
+        {
+            guard(L::before_commit)
+        }
     }
 }

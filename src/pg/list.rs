@@ -37,3 +37,32 @@ pub(super) unsafe fn oids(list: *const sys::List) -> impl Iterator<Item = Oid> {
     // SAFETY: as the caller promises.
     unsafe { cells(list, 0).map(|cell| cell.oid_value) }
 }
+
+/// # Safety
+/// `list` is null or a list of integers, and does not change during the iteration.
+pub(super) unsafe fn integers(list: *const sys::List) -> impl Iterator<Item = i32> {
+    // SAFETY: as the caller promises.
+    unsafe { cells(list, 0).map(|cell| cell.int_value) }
+}
+
+/// # Safety
+/// `list` is null or a list.
+pub(super) unsafe fn length(list: *const sys::List) -> usize {
+    // SAFETY: as the caller promises.
+    unsafe { cells(list, 0).count() }
+}
+
+/// In the current memory context.
+pub(super) fn of_pointers<T>(items: impl IntoIterator<Item = *mut T>) -> *mut sys::List {
+    // SAFETY: the list is null, or the one that the last call returned.
+    items
+        .into_iter()
+        .fold(std::ptr::null_mut(), |list, item| unsafe { sys::lappend(list, item.cast()) })
+}
+
+pub(super) fn of_integers(items: impl IntoIterator<Item = i32>) -> *mut sys::List {
+    // SAFETY: as above.
+    items
+        .into_iter()
+        .fold(std::ptr::null_mut(), |list, item| unsafe { sys::lappend_int(list, item) })
+}

@@ -63,7 +63,6 @@ is_sensitive_plan(PlanState *state, void *context)
 	Plan	   *plan = state->plan;
 	void	   *own = NULL;
 
-	/* The planner puts nothing volatile in an index condition, or in a hash or merge clause. */
 	switch (nodeTag(plan))
 	{
 		case T_Result:
@@ -76,9 +75,25 @@ is_sensitive_plan(PlanState *state, void *context)
 			own = ((FunctionScan *) plan)->functions;
 			break;
 		case T_NestLoop:
-		case T_HashJoin:
-		case T_MergeJoin:
 			own = ((Join *) plan)->joinqual;
+			break;
+		case T_HashJoin:
+			own = list_make2(((Join *) plan)->joinqual, ((HashJoin *) plan)->hashclauses);
+			break;
+		case T_MergeJoin:
+			own = list_make2(((Join *) plan)->joinqual, ((MergeJoin *) plan)->mergeclauses);
+			break;
+		case T_IndexScan:
+			own = list_make2(((IndexScan *) plan)->indexqual, ((IndexScan *) plan)->indexorderby);
+			break;
+		case T_IndexOnlyScan:
+			own = list_make2(((IndexOnlyScan *) plan)->indexqual, ((IndexOnlyScan *) plan)->indexorderby);
+			break;
+		case T_BitmapIndexScan:
+			own = ((BitmapIndexScan *) plan)->indexqual;
+			break;
+		case T_WindowAgg:
+			own = list_make2(((WindowAgg *) plan)->startOffset, ((WindowAgg *) plan)->endOffset);
 			break;
 		case T_Limit:
 			own = list_make2(((Limit *) plan)->limitOffset, ((Limit *) plan)->limitCount);
@@ -87,14 +102,11 @@ is_sensitive_plan(PlanState *state, void *context)
 		case T_Append:
 		case T_BitmapAnd:
 		case T_BitmapHeapScan:
-		case T_BitmapIndexScan:
 		case T_BitmapOr:
 		case T_CteScan:
 		case T_Group:
 		case T_Hash:
 		case T_IncrementalSort:
-		case T_IndexOnlyScan:
-		case T_IndexScan:
 		case T_Material:
 		case T_Memoize:
 		case T_MergeAppend:
@@ -105,7 +117,6 @@ is_sensitive_plan(PlanState *state, void *context)
 		case T_Sort:
 		case T_SubqueryScan:
 		case T_Unique:
-		case T_WindowAgg:
 			break;
 		default:
 			return true;
@@ -125,6 +136,10 @@ brisk_may_read_ahead(ModifyTableState *state)
 
 	foreach(item, outerPlan(plan)->targetlist)
 		if (lfirst_node(TargetEntry, item)->resjunk)
+			return false;
+	/* The plan of a CTE hangs on the statement, and not on its input. */
+	foreach(item, state->ps.state->es_subplanstates)
+		if (lfirst(item) != NULL && is_sensitive_plan(lfirst(item), NULL))
 			return false;
 	return !contain_volatile_functions((Node *) own) && !contain_subplans((Node *) own) &&
 		!is_sensitive_plan(outerPlanState(state), NULL);

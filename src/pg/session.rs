@@ -1,5 +1,9 @@
 //! The backend's own state: interrupts, settings, progress, the current user.
 
+use std::cell::Cell;
+use std::ffi::c_void;
+
+use super::guard::guard;
 use super::relation::Table;
 use super::sys;
 
@@ -53,6 +57,26 @@ pub fn chosen_io_concurrency() -> Option<usize> {
 pub fn reserve_settings(prefix: &std::ffi::CStr) {
     // SAFETY: the server copies the string.
     unsafe { sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
+}
+
+/// Runs `work` when this backend ends. A backend does not inherit the postmaster's exit callbacks,
+/// so each asks for its own at the end of its first transaction.
+pub fn at_exit(work: fn()) {
+    thread_local!(static WORK: Cell<Option<fn()>> = const { Cell::new(None) });
+    thread_local!(static IS_REGISTERED: Cell<bool> = const { Cell::new(false) });
+    unsafe extern "C-unwind" fn exit(_: i32, _: sys::Datum) {
+        // SAFETY: the server is the caller.
+        unsafe { guard(|| WORK.get().map_or((), |work| work())) }
+    }
+    unsafe extern "C-unwind" fn register(event: sys::XactEvent::Type, _: *mut c_void) {
+        if event == sys::XactEvent::XACT_EVENT_PRE_COMMIT && !IS_REGISTERED.replace(true) {
+            // SAFETY: the server is the caller, and may still fail. The library is never unloaded.
+            unsafe { guard(|| sys::on_proc_exit(Some(exit), sys::Datum::null())) }
+        }
+    }
+    WORK.set(Some(work));
+    // SAFETY: the library is never unloaded.
+    unsafe { sys::RegisterXactCallback(Some(register), std::ptr::null_mut()) }
 }
 
 /// A column of `pg_stat_progress_create_index`.

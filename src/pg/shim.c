@@ -1,4 +1,5 @@
 #include "shim.h"
+#include "catalog/objectaddress.h"
 
 #include "access/relscan.h"
 #include "access/transam.h"
@@ -157,14 +158,14 @@ brisk_attribute_form(TupleDesc desc, int column)
 }
 
 void
-brisk_require_owner(Relation index)
+brisk_require_owner(Relation relation)
 {
 #if PG_VERSION_NUM >= 160000
-	if (!object_ownercheck(RelationRelationId, RelationGetRelid(index), GetUserId()))
+	if (!object_ownercheck(RelationRelationId, RelationGetRelid(relation), GetUserId()))
 #else
-	if (!pg_class_ownercheck(RelationGetRelid(index), GetUserId()))
+	if (!pg_class_ownercheck(RelationGetRelid(relation), GetUserId()))
 #endif
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_INDEX, RelationGetRelationName(index));
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(relation->rd_rel->relkind), RelationGetRelationName(relation));
 }
 
 /* Before 17, index expressions may depend on the caller's search path. */

@@ -7,10 +7,12 @@
 #include "access/nbtree.h"
 #include "access/parallel.h"
 #include "access/tableam.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
+#include "nodes/pathnodes.h"
 #include "storage/buffile.h"
 #include "storage/freespace.h"
 #include "storage/lmgr.h"
@@ -50,7 +52,7 @@ Oid			brisk_key_type(Relation index, int column);
 Datum		brisk_attribute(IndexTuple tuple, int column, TupleDesc desc, bool *isnull);
 uint32		brisk_attribute_hash(IndexTuple tuple, int column, TupleDesc desc);
 Form_pg_attribute brisk_attribute_form(TupleDesc desc, int column);
-void		brisk_require_owner(Relation index);
+void		brisk_require_owner(Relation relation);
 void		brisk_restrict_search_path(void);
 
 double		brisk_build_scan(Relation heap, Relation index, IndexInfo *info, bool progress,
@@ -141,3 +143,78 @@ bool		brisk_gin_append_entry(GinState *state, const BriskGinKey *key, IndexTuple
 GinTernaryValue brisk_gin_consistent(GinScanKey key);
 void	   *brisk_bitmap_iterate(TIDBitmap *bitmap);
 int			brisk_bitmap_next(void *iterator, BlockNumber *block, OffsetNumber *offsets, int room);
+
+#define BRISK_CACHE_SEGMENTS 65
+
+typedef struct BriskCacheMap
+{
+	Size		size;
+	int			count;
+	void	   *addresses[BRISK_CACHE_SEGMENTS];
+} BriskCacheMap;
+
+const BriskCacheMap *brisk_cache_lock(bool is_exclusive);
+void		brisk_cache_unlock(void);
+void		brisk_cache_configure(Size size);
+bool		brisk_cache_grow(Size bytes, bool insists);
+
+#define BRISK_BLOCK_ROWS (BLCKSZ / 28)
+
+typedef struct BriskBlocks
+{
+	Relation	table;
+	Snapshot	snapshot;
+	BufferAccessStrategy strategy;
+	TupleTableSlot *slot;
+	Buffer		buffer;
+	Buffer		map;
+} BriskBlocks;
+
+typedef struct BriskBlock
+{
+	XLogRecPtr	lsn;
+	int			rows;
+	bool		is_all_visible;
+} BriskBlock;
+
+void		brisk_blocks_open(BriskBlocks *reader, Relation table, Snapshot snapshot);
+void		brisk_blocks_begin_scan(BriskBlocks *reader);
+bool		brisk_blocks_trusts_map(const BriskBlocks *reader);
+void		brisk_blocks_close(BriskBlocks *reader);
+uint32		brisk_blocks_map(BriskBlocks *reader, BlockNumber first, XLogRecPtr *lsn);
+uint32		brisk_blocks_unchanged(BriskBlocks *reader, BlockNumber first, uint32 blocks, const XLogRecPtr *lsns);
+BriskBlock	brisk_blocks_read(BriskBlocks *reader, BlockNumber block, const AttrNumber *columns, int count,
+							  Datum *values, bool *nulls);
+uint64		brisk_blocks_layout(Relation table, const AttrNumber *columns, int count);
+
+uint64		brisk_parse_table_column(const char *name);
+char	   *brisk_print_table_column(uint64 value);
+Oid			brisk_definitions_table(void);
+List	   *brisk_read_definitions(Oid definitions);
+bool		brisk_write_definition(Oid definitions, Oid table, const AttrNumber *columns, int count);
+
+typedef struct BriskCondition
+{
+	int			column;
+	/* NULL in a test for NULL. */
+	ExprState  *operand;
+	Oid			operand_type;
+	Oid			collation;
+	FmgrInfo	function;
+	int			strategy;
+	bool		is_commuted;
+	bool		is_negated;
+} BriskCondition;
+
+bool		brisk_is_simple_condition(Expr *clause);
+bool		brisk_is_simple_aggregate(Expr *expression, Var **argument);
+bool brisk_may_prune_later(RelOptInfo *table);
+void brisk_require_execute(Oid aggregate);
+BriskCondition *brisk_prepare_condition(Expr *clause, PlanState *node);
+Datum		brisk_evaluate(ExprState *expression, ExprContext *context, bool *is_null);
+void		brisk_test_values(BriskCondition *condition, Datum operand, const Datum *values, uint8 *mask, size_t count);
+bool		brisk_passes(ScanState *node);
+TupleTableSlot *brisk_output(ScanState *node);
+bool		brisk_explain_conditions(CustomScanState *node, List *ancestors, void *state);
+void		brisk_explain_count(const char *label, uint64 count, void *state);
+void		brisk_materialize_slot(TupleTableSlot *slot);

@@ -303,7 +303,8 @@ pub(super) fn within_limit<'a>(index: &Index, form: impl FnOnce() -> sys::IndexT
         .raise()
     };
     let formed = attempt(form).unwrap_or_else(|failure| match failure {
-        _ if failure.is(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED) => refuse(),
+        // An opclass's own limit has a better message than ours.
+        _ if failure.is(Code::ERRCODE_PROGRAM_LIMIT_EXCEEDED, "index_form_tuple") => refuse(),
         _ => failure.raise(),
     });
     // SAFETY: the server has just allocated the tuple.

@@ -142,6 +142,45 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The value that is passed by reference, and whose [`Self::stored`] bytes these start with. It
+    /// lasts as long as they do.
+    #[inline]
+    pub fn at(stored: &[u8]) -> Self {
+        Self::from_pointer(stored.as_ptr().cast_mut())
+    }
+
+    /// The bytes that a value which is passed by reference points to, any header included. `None`
+    /// if it is compressed or stored elsewhere.
+    #[inline]
+    pub fn stored(self, storage: Storage) -> Option<&'a [u8]> {
+        Some(self.fixed(match storage {
+            Storage::Word => return None,
+            Storage::Fixed(length) => length,
+            Storage::Varlena => self.plain_varlena()?.as_ptr_range().end.addr() - self.0.value(),
+        }))
+    }
+
+    /// A text, for a message.
+    pub fn printable_text(self) -> String {
+        super::relation::printable(
+            &std::ffi::CString::new(self.varlena()).expect("text has no zero byte"),
+        )
+    }
+
+    /// A numeric.
+    pub fn from_integer(integer: i128) -> Self {
+        Self::from_numeric(integer.into())
+    }
+
+    /// A numeric, with the scale that the server's division chooses.
+    pub fn from_quotient(dividend: i128, divisor: u64) -> Self {
+        Self::from_numeric(pgrx::AnyNumeric::from(dividend) / pgrx::AnyNumeric::from(divisor))
+    }
+
+    fn from_numeric(number: pgrx::AnyNumeric) -> Self {
+        Self::new(pgrx::IntoDatum::into_datum(number).expect("a number is never NULL"))
+    }
+
     /// The bytes that make up the value.
     #[inline]
     pub fn image(&self, storage: Storage) -> &[u8] {
@@ -250,6 +289,10 @@ impl<'a> Value<'a> {
 
     /// The elements of an array, NULLs left out.
     pub fn elements(self) -> impl Iterator<Item = Value<'a>> {
+        self.all_elements().flatten()
+    }
+
+    pub fn all_elements(self) -> impl Iterator<Item = Option<Value<'a>>> {
         let (mut length, mut by_value, mut align) = (0, false, 0);
         let (mut values, mut nulls, mut count) = (ptr::null_mut(), ptr::null_mut(), 0);
         // SAFETY: the value is an array, and the server allocates `count` of both outputs.
@@ -264,7 +307,7 @@ impl<'a> Value<'a> {
             let count = count as usize;
             (slice::from_raw_parts(values, count), slice::from_raw_parts(nulls, count))
         };
-        values.iter().zip(nulls).filter(|(_, null)| !**null).map(|(&datum, _)| Self::new(datum))
+        values.iter().zip(nulls).map(|(&datum, is_null)| (!is_null).then(|| Self::new(datum)))
     }
 }
 

@@ -1,0 +1,21 @@
+//! The column cache's data: a [`Chunk`] holds some columns of a few table blocks, each as a
+//! [`Vector`], and a [`store::Store`] keeps chunks within a fixed amount of memory.
+//!
+//! Every value is a signed 64-bit *word*, or else an *image* of bytes that a dictionary numbers.
+//! A *mask* has a byte for each row: [`SELECTED`], or zero.
+
+mod builder;
+mod chunk;
+pub mod float;
+pub mod kernels;
+pub mod store;
+mod vector;
+
+pub use builder::Builder;
+pub use chunk::{Blob, Blocks, CHUNK_BLOCKS, Chunk, Header, each_block};
+pub use vector::{Interval, Shape, Vector};
+
+pub const SELECTED: u8 = u8::MAX;
+
+#[cfg(test)]
+mod tests;

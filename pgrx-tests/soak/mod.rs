@@ -1,0 +1,197 @@
+//! All five features at once, on a primary and a standby whose processes are killed at random.
+//! `make soak` runs it for longer.
+
+mod actors;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use brisk_cluster::{Cluster, run};
+
+use self::actors::{Actor, Crew, TABLES};
+use super::harness::{Server, Session, count, seed};
+use super::oracle::Plan;
+
+const SETTINGS: [&str; 13] = [
+    "shared_preload_libraries = pg_brisk",
+    "wal_consistency_checking = 'btree, gin, gist'",
+    "wal_keep_size = 0",
+    "max_wal_size = 256MB",
+    "shared_buffers = 4MB",
+    "maintenance_work_mem = 2MB",
+    "brisk.batch_mem = 256kB",
+    "brisk.cache_size = 1MB",
+    "brisk.log_counters = on",
+    "deadlock_timeout = 50ms",
+    "max_standby_streaming_delay = 200ms",
+    "wal_retrieve_retry_interval = 50ms",
+    "log_min_error_statement = panic",
+];
+
+struct Pair {
+    primary: Cluster,
+    standby: Cluster,
+}
+
+/// Waits for the server to come out of its recovery.
+fn reconnect(cluster: &Cluster) -> Session {
+    let start = Instant::now();
+    while cluster.connect("postgres").is_err() {
+        let is_running = cluster.data().join("postmaster.pid").exists();
+        assert!(
+            is_running && start.elapsed() < Duration::from_secs(120),
+            "no recovery:\n{}",
+            tail(cluster)
+        );
+        thread::sleep(Duration::from_millis(20));
+    }
+    Session::open(cluster, "postgres")
+}
+
+fn tail(cluster: &Cluster) -> String {
+    let log = cluster.log();
+    Vec::from_iter(log.lines().rev().take(15)).join("\n")
+}
+
+fn crashes(cluster: &Cluster) -> usize {
+    cluster.log().matches("all server processes terminated").count()
+}
+
+/// Kills one process of the server, whose postmaster then ends the others and starts a recovery.
+fn kill(cluster: &Cluster, random: &mut fastrand::Rng) {
+    let (before, start) = (crashes(cluster), Instant::now());
+    // A process may have ended since it was listed.
+    while crashes(cluster) == before {
+        assert!(start.elapsed() < Duration::from_secs(120), "no crash:\n{}", tail(cluster));
+        let Ok(mut client) = cluster.connect("postgres") else { continue };
+        let list = "SELECT pid FROM pg_stat_activity WHERE backend_type <> 'startup' AND pid <> pg_backend_pid()";
+        let Ok(processes) = client.query(list, &[]) else { continue };
+        let pid: i32 = random.choice(processes).expect("a server has processes").get(0);
+        let _ = run(Command::new("sh").arg("-c").arg(format!("kill -9 {pid}")));
+        let killed = Instant::now();
+        while crashes(cluster) == before && killed.elapsed() < Duration::from_secs(7) {
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
+
+/// Asserts that each row that a sequential scan finds is found through each index, and in the cache.
+fn check_indexes(session: &mut Session) {
+    session.run(
+        "SELECT CASE amname WHEN 'btree' THEN bt_index_check(c.oid, true) ELSE brisk.verify(c.oid) END
+         FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
+         WHERE indrelid IN ('t'::regclass, 'u'::regclass) AND indisvalid",
+    );
+    for table in TABLES {
+        let total = format!("SELECT count(*), sum(id * version), max(k) FROM {table}");
+        session.run("SET brisk.enable_cache_scan = off");
+        for condition in ["id >= 0", "k >= 0", "tags && '{0, 1, 2, 3, 4}'"] {
+            session.agrees(&format!("{total} WHERE {condition}"), &[Plan::Bitmap]);
+        }
+        let from_heap = session.run(&total);
+        session.run("RESET brisk.enable_cache_scan; SET brisk.eager = on");
+        assert_eq!([session.run(&total), session.run(&total)], [(); 2].map(|()| from_heap.clone()));
+    }
+}
+
+impl Pair {
+    fn new() -> Self {
+        let primary = Server::unwatched(&SETTINGS);
+        let mut session = reconnect(&primary);
+        session.run(include_str!("schema.sql"));
+        session.run("SELECT pg_create_physical_replication_slot('standby', true); CHECKPOINT");
+        Self { standby: primary.standby(&["primary_slot_name = standby"]).unwrap(), primary }
+    }
+
+    fn check(&self, crew: &mut Crew) {
+        let (mut primary, mut standby) = (reconnect(&self.primary), reconnect(&self.standby));
+        primary.wait_until(
+            "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'actor'",
+        );
+        crew.settle(&mut primary);
+        // The commit sends on whatever was logged before it.
+        let position =
+            primary.value("SELECT pg_current_wal_insert_lsn() FROM pg_current_xact_id()");
+        primary.run("SELECT pg_switch_wal()");
+        check_indexes(&mut primary);
+        standby.wait_until(&format!("pg_last_wal_replay_lsn() >= '{position}'"));
+        // The primary's scans and its mergers go on logging, and replay may cancel a query.
+        standby.run("SELECT pg_wal_replay_pause()");
+        standby.wait_until("pg_get_wal_replay_pause_state() = 'paused'");
+        crew.settle(&mut standby);
+        check_indexes(&mut standby);
+        standby.run("SELECT pg_wal_replay_resume()");
+    }
+
+    fn assert_no_alarm(&self) {
+        for log in [&self.primary, &self.standby].map(Cluster::log) {
+            let is_alarm = |line: &&str| {
+                ["PANIC", "TRAP", "inconsistent page", "WARNING"]
+                    .iter()
+                    .any(|word| line.contains(word))
+                    && !line.contains("no transaction in progress")
+                    || line.contains("terminated by signal") && !line.contains("signal 9")
+            };
+            assert_eq!(log.lines().find(is_alarm), None);
+        }
+    }
+}
+
+#[test]
+fn no_acknowledged_row_is_lost_to_kills() {
+    let (pair, mut random) = (Pair::new(), fastrand::Rng::with_seed(seed()));
+    let (mut crew, kills) = (Crew::new(&mut random), count("KILLS", 4));
+    for number in 1..=kills {
+        let victim = if number % 4 == 0 { &pair.standby } else { &pair.primary };
+        let pause = Duration::from_millis(random.u64(200..2000));
+        crew.work(&pair, |_| {
+            thread::sleep(pause);
+            kill(victim, &mut random);
+        });
+        pair.check(&mut crew);
+        pair.assert_no_alarm();
+        eprintln!("kill {number} of {kills}: {}", crew.summary());
+    }
+    assert!(crew.actors.iter().all(Actor::has_worked), "{}", crew.summary());
+}
+
+/// The kilobytes that a process holds outside shared memory.
+fn private_memory(pid: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// A kill would hide a leak, so here the same connections work throughout.
+#[test]
+fn memory_stays_flat() {
+    let (pair, mut random) = (Pair::new(), fastrand::Rng::with_seed(seed()));
+    let (mut crew, mut lows) = (Crew::new(&mut random), Vec::new());
+    let quarter = Duration::from_millis(count("KILLS", 4).max(8) * 400);
+    crew.work(&pair, |actors| {
+        let mut watcher = reconnect(&pair.primary);
+        let list = "SELECT pid FROM pg_stat_activity WHERE application_name = 'actor' AND leader_pid IS NULL";
+        watcher.wait_until(&format!("SELECT count(*) = {} FROM ({list}) actors", actors - 1));
+        let processes = watcher.run(list);
+        for _ in 0..4 {
+            // The lowest figure is what no statement gave back.
+            let sample = |_| {
+                thread::sleep(quarter / 50);
+                processes.iter().map(|pid| private_memory(pid)).sum::<u64>()
+            };
+            lows.push((0..50).map(sample).min().unwrap());
+        }
+    });
+    pair.check(&mut crew);
+    pair.assert_no_alarm();
+    eprintln!("private kB of all connections, by quarter: {lows:?}; {}", crew.summary());
+    assert!(lows[3] < lows[1] + 12 * 1024, "{lows:?}");
+
+    pair.primary.stop().unwrap();
+    let log = pair.primary.log();
+    for path in
+        ["gist_inserts", "gist_scans", "rows_batched", "gin_scans", "cache_scans", "btree_builds"]
+    {
+        assert!(log.contains(&format!(" {path}=")), "{path} never rose");
+    }
+}

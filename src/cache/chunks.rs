@@ -1,0 +1,259 @@
+//! A table's chunks in the shared store: which of their blocks can be trusted, and refilling the rest.
+
+use brisk_columns::store::{Eviction, Key, Usage};
+use brisk_columns::{Blob, Blocks, Builder, CHUNK_BLOCKS, Chunk, Header, Shape, each_block};
+
+use super::kind::{Kind, LONGEST_VALUE};
+use crate::pg::page::Lsn;
+use crate::pg::relation::Table;
+use crate::pg::table_blocks::{Block, BlockReader, ColumnNumber};
+use crate::pg::{BlockNumber, cache_memory};
+use crate::{settings, stats};
+
+/// How many of the store's pages a scan looks at to make room for a chunk. That takes a few
+/// hundredths of the time that reading the chunk's blocks does.
+const SCAN_EFFORT: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It may take room from tables that nobody has used since this one's last scan. So a table
+    /// earns its place by being scanned twice, and two that do not fit together do not churn.
+    Scan,
+    /// A parallel worker's part in a scan.
+    Help,
+    /// It may take room from any other table.
+    Fill,
+    /// It changes nothing.
+    Look,
+}
+
+/// The blocks of a chunk that the table has.
+pub fn blocks_of(chunk: u32, table_blocks: BlockNumber) -> Blocks {
+    let count =
+        (table_blocks as usize).saturating_sub(chunk as usize * CHUNK_BLOCKS).min(CHUNK_BLOCKS);
+    ((1_u64 << count) - 1) as Blocks
+}
+
+pub fn chunks_in(table_blocks: BlockNumber) -> std::ops::Range<u32> {
+    0..table_blocks.div_ceil(CHUNK_BLOCKS as u32)
+}
+
+/// Takes all that the store has of a table out of it.
+pub fn forget(table: &Table) {
+    let name = table.cluster_wide_name();
+    for chunk in chunks_in(table.blocks()) {
+        cache_memory::write(|store| store.remove(Key { table: name, chunk }));
+    }
+    cache_memory::write(|store| store.forget_usage(name));
+}
+
+pub struct Chunks {
+    pub reader: BlockReader,
+    /// The one at hand. It has vectors unless it `is_excluded`.
+    pub chunk: Chunk,
+    pub is_excluded: bool,
+    /// The memory that it takes in the store.
+    pub footprint: usize,
+    columns: Vec<ColumnNumber>,
+    kinds: Vec<Kind>,
+    name: [u32; 2],
+    layout: u64,
+    purpose: Purpose,
+    /// `None` if the cache is not to be used.
+    eviction: Option<Eviction>,
+    /// What the last chunk took, which the next is likely to.
+    expected_bytes: usize,
+    /// How many all-visible blocks have been seen, and how many of them the store could not keep.
+    seen: u64,
+    refused: u64,
+}
+
+impl Chunks {
+    /// The columns can be cached.
+    pub fn new(mut reader: BlockReader, columns: Vec<ColumnNumber>, purpose: Purpose) -> Self {
+        // A file that this transaction made may be filled without WAL, and with frozen rows.
+        let is_usable = reader.trusts_map() && !reader.table.is_private();
+        let (table, name) = (&reader.table, reader.table.cluster_wide_name());
+        let kind = |&number: &_| table.attribute(number).as_ref().and_then(Kind::of);
+        Self {
+            kinds: columns
+                .iter()
+                .map(kind)
+                .collect::<Option<_>>()
+                .expect("the columns can be cached"),
+            layout: table.layout(&columns),
+            eviction: is_usable.then(|| announce(name, purpose)).flatten(),
+            reader,
+            chunk: Chunk::default(),
+            is_excluded: false,
+            footprint: 0,
+            columns,
+            name,
+            purpose,
+            expected_bytes: size_of::<Header>(),
+            seen: 0,
+            refused: 0,
+        }
+    }
+
+    /// The place of a cached column, and its kind.
+    pub fn find(&self, column: ColumnNumber) -> (usize, Kind) {
+        let place = self.columns.binary_search(&column).expect("the column is cached");
+        (place, self.kinds[place])
+    }
+
+    /// Makes a chunk the one at hand, with the columns at the `wanted` places unless `excludes`.
+    /// Returns those of `blocks` for which it has just the rows that the snapshot sees.
+    pub fn open(
+        &mut self,
+        number: u32,
+        blocks: Blocks,
+        wanted: &[usize],
+        excludes: impl Fn(&[Shape]) -> bool,
+    ) -> Blocks {
+        self.footprint = 0;
+        let Some(eviction) = self.eviction else { return 0 };
+        let (visible, map_lsn) = self.reader.map(number);
+        // Without an LSN, the map cannot show that it has changed.
+        let visible = if map_lsn == 0 { 0 } else { visible & blocks };
+        if visible == 0 && self.purpose != Purpose::Look {
+            return 0;
+        }
+        let key = Key { table: self.name, chunk: number };
+        let is_stored = cache_memory::read(|store| {
+            let mut blob = store.get(key)?;
+            self.footprint = blob.footprint();
+            self.load(&mut blob, wanted, &excludes).then_some(())
+        });
+        let mut valid =
+            if is_stored.flatten().is_some() { self.validate(key, visible, map_lsn) } else { 0 };
+        let mut kept = valid;
+
+        if valid != visible && self.purpose != Purpose::Look && self.make_room(eviction) {
+            let bytes = self.read_blocks(number, visible, map_lsn);
+            self.expected_bytes = bytes.len();
+            cache_memory::grow_for(bytes.len(), self.purpose == Purpose::Fill);
+            let is_kept =
+                cache_memory::write(|store| store.put(key, &bytes, eviction)) == Some(true);
+            self.load(&mut &bytes[..], wanted, &excludes);
+            valid = self.chunk.header.known;
+            kept = if is_kept { valid } else { 0 };
+            stats::CACHE_BLOCKS_FILLED.add(kept.count_ones().into());
+        }
+        let unfit = self.chunk.header.unfit;
+        self.seen += u64::from(visible.count_ones());
+        self.refused += u64::from((visible & (!kept | unfit)).count_ones());
+        (if self.purpose == Purpose::Fill { kept } else { valid }) & !unfit
+    }
+
+    /// Returns false if the chunk is of another file, or of other columns.
+    fn load(
+        &mut self,
+        blob: &mut impl Blob,
+        wanted: &[usize],
+        excludes: impl Fn(&[Shape]) -> bool,
+    ) -> bool {
+        self.chunk.load_header(blob);
+        if self.chunk.header.layout != self.layout {
+            return false;
+        }
+        self.is_excluded = excludes(&self.chunk.shapes);
+        if !self.is_excluded {
+            self.chunk.load_vectors(blob, wanted);
+        }
+        true
+    }
+
+    /// A block's bit cannot be cleared and set again without a new LSN for the map's page. Once that
+    /// has moved, each block's own LSN tells, and the next scan is told what we found.
+    fn validate(&mut self, key: Key, visible: Blocks, map_lsn: Lsn) -> Blocks {
+        let old = &self.chunk.header;
+        let verified =
+            if old.map_lsn == map_lsn || settings::skips_validation() { old.verified } else { 0 };
+        let doubtful = old.known & visible & !verified;
+        if doubtful == 0 {
+            return verified & visible;
+        }
+        let unchanged = self.reader.unchanged(key.chunk, doubtful, &old.lsns);
+        stats::CACHE_BLOCKS_RECHECKED.add(doubtful.count_ones().into());
+        let mut new = *old;
+        (new.map_lsn, new.verified) = (map_lsn, verified | unchanged);
+        cache_memory::write(|store| store.swap_start(key, old, &new));
+        new.verified & visible
+    }
+
+    /// Packing a chunk costs more than scanning its blocks, so this comes first.
+    fn make_room(&self, eviction: Eviction) -> bool {
+        // What the chunk has now goes when it is replaced.
+        self.footprint > 0 || {
+            cache_memory::grow_for(self.expected_bytes, self.purpose == Purpose::Fill);
+            cache_memory::write(|store| store.make_room(self.expected_bytes, eviction))
+                == Some(true)
+        }
+    }
+
+    fn read_blocks(&mut self, number: u32, visible: Blocks, map_lsn: Lsn) -> Vec<u8> {
+        let mut builder = Builder::new(self.layout, map_lsn, self.columns.len());
+        for at in each_block(visible) {
+            let block = self.reader.read(number * CHUNK_BLOCKS as u32 + at as u32, &self.columns);
+            if !block.is_all_visible {
+                continue;
+            }
+            let is_unfit = self
+                .kinds
+                .iter()
+                .enumerate()
+                .any(|(place, &kind)| has_long_value(&block, place, kind));
+            for (place, column) in builder.columns.iter_mut().enumerate().filter(|_| !is_unfit) {
+                match self.kinds[place] {
+                    Kind::Image(storage) => block.values(place).for_each(|value| {
+                        column.push_image(value.and_then(|it| it.stored(storage)))
+                    }),
+                    kind => block
+                        .values(place)
+                        .for_each(|value| column.push_word(value.map(|it| kind.word(it.word())))),
+                }
+            }
+            builder.end_block(at, block.lsn, is_unfit);
+        }
+        builder.finish()
+    }
+
+    /// Adds to what the store knows of the table.
+    pub fn report(&self, hits: u64, misses: u64) {
+        cache_memory::write(|store| {
+            let Some(mut usage) = store.usage(self.name) else { return };
+            (usage.hits, usage.misses) = (usage.hits + hits, usage.misses + misses);
+            if self.seen > 0 {
+                usage.refused = self.refused as f64 / self.seen as f64;
+            }
+            store.set_usage(self.name, usage);
+        });
+    }
+}
+
+fn has_long_value(block: &Block, place: usize, kind: Kind) -> bool {
+    let Kind::Image(storage) = kind else { return false };
+    let mut values = block.values(place).flatten();
+    values.any(|value| value.stored(storage).is_none_or(|image| image.len() > LONGEST_VALUE))
+}
+
+/// Notes that the table is in use, and returns what may go to make room for it. `None` if there is no
+/// store.
+fn announce(name: [u32; 2], purpose: Purpose) -> Option<Eviction> {
+    let by_scan = |usage: Usage| Eviction { before: usage.previous, effort: SCAN_EFFORT };
+    if matches!(purpose, Purpose::Help | Purpose::Look) {
+        return cache_memory::read(|store| by_scan(store.usage(name).unwrap_or_default()));
+    }
+    cache_memory::configure(settings::cache_size());
+    cache_memory::grow_for(size_of::<Usage>(), purpose == Purpose::Fill);
+    cache_memory::write(|store| {
+        let old = store.usage(name).unwrap_or_default();
+        let usage = Usage { last: store.tick(), previous: old.last, ..old };
+        store.set_usage(name, usage);
+        match purpose {
+            Purpose::Fill => Eviction { before: usage.last, effort: usize::MAX },
+            _ => by_scan(usage),
+        }
+    })
+}

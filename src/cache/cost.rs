@@ -1,0 +1,37 @@
+//! What a scan costs, in the planner's units.
+
+use brisk_columns::CHUNK_BLOCKS;
+
+use crate::pg::cache_memory;
+use crate::pg::cache_plan::{Cost, Work, unit_costs};
+use crate::pg::relation::Table;
+use crate::settings;
+
+/// In rows of a sequential scan: setting up, and finding and checking one chunk.
+const STARTUP_ROWS: f64 = 200.0;
+const CHUNK_ROWS: f64 = 20.0;
+
+/// One pass of a vector's loop over one value.
+pub fn per_value() -> f64 {
+    unit_costs().1 / 16.0
+}
+
+pub fn scan(table: &Table, work: &Work) -> Cost {
+    let (per_row, per_operator) = unit_costs();
+    if settings::EAGER.get() {
+        return Cost { startup: 0.0, disk: 0.0, processor: work.rows * per_value() };
+    }
+    // What is all-visible and not yet cached will be after one scan, unless the store refuses it.
+    let usage = cache_memory::read(|store| store.usage(table.cluster_wide_name())).flatten();
+    let in_heap = 1.0 - work.all_visible * (1.0 - usage.map_or(0.0, |usage| usage.refused));
+    let vectors = work.rows * (work.columns + work.conditions) as f64 * per_value();
+    let unpacks = work.emits || work.rest_per_row > 0.0;
+    let per_selected = work.rest_per_row + if unpacks { per_operator } else { 0.0 };
+    Cost {
+        startup: STARTUP_ROWS * per_row,
+        disk: in_heap * work.blocks * work.page_cost,
+        processor: (in_heap * work.rows + CHUNK_ROWS * work.blocks / CHUNK_BLOCKS as f64) * per_row
+            + vectors
+            + work.selected * per_selected,
+    }
+}

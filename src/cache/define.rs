@@ -1,0 +1,145 @@
+//! Which tables and columns can be cached, and the SQL functions that choose among them.
+
+use serde::Serialize;
+
+use super::chunks::{self, Chunks, Purpose, blocks_of, chunks_in};
+use super::kind::Kind;
+use crate::pg::error::{Code, Error};
+use crate::pg::memory::in_temporary_context;
+use crate::pg::relation::{Held, Persistence, Table};
+use crate::pg::session::check_for_interrupts;
+use crate::pg::table_blocks::{BlockReader, ColumnNumber};
+use crate::pg::value::Value;
+use crate::pg::{Oid, cache_catalog, cache_memory};
+
+/// Packing a chunk holds all its columns unpacked, which this keeps to ten megabytes.
+const MOST_COLUMNS: usize = 64;
+
+fn obstacle(table: &Table) -> Option<Error> {
+    let refuse = |what: &str| {
+        Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("cannot cache {what} {table}"))
+    };
+    let no_log = "The cache detects changes through WAL positions, which such tables lack.";
+    Some(match table.persistence() {
+        Persistence::Temporary => {
+            refuse("temporary table").detail(no_log).hint("Use an ordinary table.")
+        }
+        _ if table.is_partitioned() => return None,
+        _ if !table.is_user_relation() || !table.is_heap() => refuse("relation")
+            .detail("It is a catalog, or its rows are not stored in a heap of its own.")
+            .hint("Name a table, a partitioned table or a materialized view."),
+        Persistence::Unlogged => refuse("unlogged table")
+            .detail(no_log)
+            .hint(format!("Use ALTER TABLE {table} SET LOGGED.")),
+        Persistence::Logged => return None,
+    })
+}
+
+/// The table's defined columns, without those that it has since dropped or changed for the worse.
+pub fn usable_columns(table: &Table) -> Vec<ColumnNumber> {
+    let mut columns = cache_catalog::columns_of(table);
+    if !columns.is_empty() && (table.is_partitioned() || obstacle(table).is_some()) {
+        columns.clear();
+    }
+    columns.retain(|&number| table.attribute(number).as_ref().and_then(Kind::of).is_some());
+    columns.truncate(MOST_COLUMNS);
+    columns
+}
+
+fn find_column(table: &Table, name: Option<Value>) -> ColumnNumber {
+    let Some(name) = name else {
+        Error::new(Code::ERRCODE_NULL_VALUE_NOT_ALLOWED, "a column's name cannot be NULL")
+            .hint("Leave it out of the array.")
+            .raise()
+    };
+    let Some(number) = table.column_named(name) else {
+        let name = name.printable_text();
+        Error::new(Code::ERRCODE_UNDEFINED_COLUMN, format!("table {table} has no column \"{name}\" to cache"))
+            .hint("Write the name as it is stored: in its own case, and with no quotes. System columns cannot be cached.")
+            .raise()
+    };
+    let column = table.attribute(number).expect("the table has it");
+    if Kind::of(&column).is_none() {
+        let message = format!("cannot cache column \"{}\" of table {table}", column.name);
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message)
+            .detail("The cache takes stored columns of fixed-width types, text, varchar, char and numeric.")
+            .hint("Leave it out, or cache a stored generated column that has the part you need.")
+            .raise();
+    }
+    number
+}
+
+/// Defines the table's cached columns, fills them, and returns how many blocks the cache then has.
+pub fn cache(oid: Oid, names: &[Option<Value>]) -> u64 {
+    let table = cache_catalog::open_owned(oid, c"brisk.cache()");
+    if let Some(error) = obstacle(&table) {
+        error.raise();
+    }
+    if !(1..=MOST_COLUMNS).contains(&names.len()) {
+        Error::new(
+            Code::ERRCODE_INVALID_PARAMETER_VALUE,
+            format!("cannot cache {} columns", names.len()),
+        )
+        .hint(format!("Name 1 to {MOST_COLUMNS} columns. brisk.uncache() ends a table's caching."))
+        .raise();
+    }
+    let mut columns: Vec<_> = names.iter().map(|&name| find_column(&table, name)).collect();
+    columns.sort_unstable();
+    columns.dedup();
+    cache_catalog::define(&table, &columns);
+    table
+        .leaves()
+        .map(|leaf| survey(&leaf, Purpose::Fill).map_or(0, |status| status.valid_blocks))
+        .sum()
+}
+
+/// Returns whether the table had a definition.
+pub fn uncache(oid: Oid) -> bool {
+    let table = cache_catalog::open_owned(oid, c"brisk.uncache()");
+    let had_definition = cache_catalog::define(&table, &[]);
+    for leaf in table.leaves().filter(|leaf| leaf.is_heap() && usable_columns(leaf).is_empty()) {
+        chunks::forget(&leaf);
+    }
+    had_definition
+}
+
+/// A row of the view `brisk.caches`.
+#[derive(Default, Serialize)]
+pub struct Status {
+    columns: Vec<ColumnNumber>,
+    bytes: usize,
+    blocks: u32,
+    valid_blocks: u64,
+    hits: u64,
+    misses: u64,
+}
+
+/// `None` if the table has no cached column, or the user may read none of it.
+pub fn status(oid: Oid) -> Option<Status> {
+    survey(&cache_catalog::open_named(oid).filter(|table| table.is_readable())?, Purpose::Look)
+}
+
+fn survey(table: &Held<Table>, purpose: Purpose) -> Option<Status> {
+    let columns = Some(usable_columns(table)).filter(|columns| !columns.is_empty())?;
+    let usage = cache_memory::read(|store| store.usage(table.cluster_wide_name()))
+        .flatten()
+        .unwrap_or_default();
+    let (blocks, hits, misses) = (table.blocks(), usage.hits, usage.misses);
+    let mut status = Status { columns: columns.clone(), blocks, hits, misses, ..Status::default() };
+    in_temporary_context(|| {
+        BlockReader::with(table, |reader| {
+            let mut chunks = Chunks::new(reader, columns, purpose);
+            for number in chunks_in(blocks) {
+                check_for_interrupts();
+                let valid = chunks.open(number, blocks_of(number, blocks), &[], |_| true);
+                status.valid_blocks += u64::from(valid.count_ones());
+                status.bytes += chunks.footprint;
+            }
+            if purpose == Purpose::Fill {
+                chunks.report(0, 0);
+            }
+            chunks.reader
+        })
+    });
+    Some(status)
+}

@@ -1,0 +1,86 @@
+//! GIN keys as plain bytes.
+
+use brisk_keys::Bytes;
+
+use super::error::{Code, Error};
+use super::gin::{Gin, Key};
+use super::memory::Aligned;
+use super::sys;
+use super::value::{Storage, Value};
+
+/// The server never compresses a value this short.
+const SHORT_KEY: usize = 500;
+/// Marks the category in the image of a longer one.
+const STORED: u8 = 0x40;
+
+/// Turns keys into plain bytes and back. Short keys with the same value, byte for byte, have the
+/// same image; a long one is kept as the index would store it.
+#[derive(Clone)]
+pub struct Images(smallvec::SmallVec<[(Storage, usize); 2]>);
+
+impl Images {
+    pub fn new(gin: &Gin) -> Self {
+        let layout = |column: usize| {
+            // SAFETY: the index has this column.
+            let attribute =
+                unsafe { &*sys::brisk_attribute_form(gin.index.descriptor(), column as i32) };
+            if attribute.attlen < -1 {
+                let message = format!("index {} has keys that are C strings", gin.index);
+                Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).hint("Use gin.").raise();
+            }
+            (Storage::new(attribute.attlen, attribute.attbyval), attribute.attlen as usize)
+        };
+        Self((0..gin.index.columns()).map(layout).collect())
+    }
+
+    /// Returns whether the key is short. One that is too long for the index is an error.
+    #[inline(always)]
+    pub fn write(&self, gin: &Gin, key: Key, out: &mut Bytes) -> bool {
+        out.clear();
+        out.extend_from_slice(&key.class());
+        let Some(value) = key.value() else { return true };
+        match self.0[key.column()] {
+            (Storage::Word, length) => out.extend_from_word(value.word().to_le_bytes(), length),
+            (Storage::Fixed(length), _) => out.extend_from_slice(value.fixed(length)),
+            (Storage::Varlena, _) => match value.varlena() {
+                payload if payload.len() <= SHORT_KEY => out.extend_from_slice(payload),
+                _ => {
+                    Self::write_stored(gin, key, out);
+                    return false;
+                }
+            },
+        }
+        true
+    }
+
+    fn write_stored(gin: &Gin, key: Key, out: &mut Bytes) {
+        let stored = gin.key_of(gin.bare_entry(key)).value().expect("the key has a value");
+        out[1] |= STORED;
+        // SAFETY: the value is a varlena inside the new tuple.
+        out.extend_from_slice(stored.fixed(unsafe { pgrx::varsize_any(stored.pointer()) }));
+    }
+
+    /// Whether [`Self::write`] would find the key short, which is never an error.
+    pub fn is_short(&self, key: Key) -> bool {
+        self.0[key.column()].0 != Storage::Varlena
+            || key.value().is_none_or(|value| value.varlena().len() <= SHORT_KEY)
+    }
+
+    /// Lends out the key that `image` was written from.
+    #[inline]
+    pub fn lend<T>(&self, image: &[u8], read: impl FnOnce(Key) -> T) -> T {
+        let (column, category, bytes) = (usize::from(image[0]), image[1], &image[2..]);
+        let read = |value: Value| read(Key::new(column, (category & !STORED).into(), value.0));
+        match self.0[column] {
+            _ if category == STORED => {
+                read(Value::from_pointer(Aligned::new(&[bytes]).as_ptr::<u8>()))
+            }
+            _ if category != 0 => read(Value::from_word(0)),
+            (Storage::Word, length) => {
+                let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | i64::from(byte));
+                read(Value::from_word((word << (64 - 8 * length) >> (64 - 8 * length)) as u64))
+            }
+            (storage, _) => storage.lend(bytes, read),
+        }
+    }
+}

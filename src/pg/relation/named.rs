@@ -1,0 +1,78 @@
+//! Opens an index that a user has named.
+
+use std::ffi::CStr;
+
+use super::{Index, Table, printable};
+use crate::pg::error::{Code, Error};
+use crate::pg::{Oid, session, sys};
+
+/// The lock of a SELECT, or of an INSERT.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Access {
+    Read = sys::AccessShareLock,
+    Write = sys::RowExclusiveLock,
+}
+
+/// Opens an index that the user names and owns, and its table.
+pub fn with_index<T>(oid: Oid, access: Access, work: impl FnOnce(&Table, &Index) -> T) -> T {
+    let lock = access as sys::LOCKMODE;
+    // SAFETY: both relations are opened, which checks what they are, before they are used.
+    unsafe {
+        // The table first, as every other command locks them.
+        let table = match sys::IndexGetRelation(oid, true) {
+            sys::InvalidOid => refuse_non_index(oid),
+            table => Table(sys::table_open(table, lock)),
+        };
+        let index = Index(sys::index_open(oid, lock));
+        assert!(table.oid() == index.form().indrelid, "the index was replaced as it was opened");
+        sys::brisk_require_owner(index.0);
+        require_storage(&index);
+        let result = work(&table, &index);
+        sys::index_close(index.0, lock);
+        sys::table_close(table.0, lock);
+        result
+    }
+}
+
+fn refuse_non_index(oid: Oid) -> ! {
+    // SAFETY: the lookup returns null, or a string.
+    let name =
+        unsafe { sys::get_rel_name(oid).as_ref().map(|name| printable(CStr::from_ptr(name))) };
+    match name {
+        Some(name) => {
+            Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("\"{name}\" is not an index"))
+        }
+        None => {
+            Error::new(Code::ERRCODE_UNDEFINED_OBJECT, format!("no index has OID {}", oid.to_u32()))
+        }
+    }
+    .hint("The view pg_indexes lists the indexes of each table.")
+    .raise()
+}
+
+fn require_storage(index: &Index) {
+    // SAFETY: the index is open.
+    let (kind, persistence, is_own) = unsafe {
+        let class = &*(*index.0).rd_rel;
+        (class.relkind as u8, class.relpersistence as u8, (*index.0).rd_islocaltemp)
+    };
+    let (problem, hint) = match persistence {
+        _ if kind == sys::RELKIND_PARTITIONED_INDEX => {
+            ("is partitioned", "Name the index of each partition; pg_partition_tree() lists them.")
+        }
+        sys::RELPERSISTENCE_TEMP if !is_own => {
+            ("is a temporary index of another connection", "Ask from that connection.")
+        }
+        sys::RELPERSISTENCE_UNLOGGED if session::is_standby() => {
+            ("is unlogged", "Ask on the primary.")
+        }
+        _ => return,
+    };
+    Error::new(
+        Code::ERRCODE_WRONG_OBJECT_TYPE,
+        format!("cannot use index {index}, which {problem}"),
+    )
+    .hint(hint)
+    .raise()
+}

@@ -1,0 +1,136 @@
+//! What an open table tells.
+
+use std::ffi::CStr;
+use std::fmt;
+
+use super::{Held, Index, is_private, is_system, printable};
+use crate::pg::{BlockNumber, Oid, list, sys};
+
+pub enum Persistence {
+    Logged,
+    Unlogged,
+    Temporary,
+}
+
+/// A table that the server holds open for us. It displays as its quoted name.
+pub struct Table(pub(in crate::pg) sys::Relation);
+
+impl Table {
+    /// # Safety
+    /// The relation stays open while the result is in use.
+    pub(in crate::pg) unsafe fn new(relation: sys::Relation) -> Self {
+        Self(relation)
+    }
+
+    #[inline]
+    pub fn oid(&self) -> Oid {
+        // SAFETY: the relation is open.
+        unsafe { (*self.0).rd_id }
+    }
+
+    pub(in crate::pg) fn owner(&self) -> Oid {
+        // SAFETY: the relation is open.
+        unsafe { (*(*self.0).rd_rel).relowner }
+    }
+
+    fn kind(&self) -> u8 {
+        // SAFETY: the relation is open.
+        unsafe { (*(*self.0).rd_rel).relkind as u8 }
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        self.kind() == sys::RELKIND_PARTITIONED_TABLE
+    }
+
+    /// Whether it is a user's table, and stored in the usual way.
+    pub fn is_user_heap(&self) -> bool {
+        self.kind() == sys::RELKIND_RELATION && self.is_heap() && !is_system(self.oid())
+    }
+
+    pub fn is_heap(&self) -> bool {
+        // SAFETY: the relation is open.
+        unsafe { (*(*self.0).rd_rel).relam == sys::HEAP_TABLE_AM_OID && !self.is_partitioned() }
+    }
+
+    pub fn persistence(&self) -> Persistence {
+        // SAFETY: the relation is open.
+        match unsafe { (*(*self.0).rd_rel).relpersistence } as u8 {
+            sys::RELPERSISTENCE_TEMP => Persistence::Temporary,
+            sys::RELPERSISTENCE_UNLOGGED => Persistence::Unlogged,
+            _ => Persistence::Logged,
+        }
+    }
+
+    /// Whether no other process can use its file: it is temporary, or made in this transaction.
+    pub fn is_private(&self) -> bool {
+        // SAFETY: the relation is open.
+        is_private(unsafe { &*self.0 })
+    }
+
+    /// Whether it is a user's table or materialized view, and not a catalog or a TOAST table.
+    pub fn is_user_relation(&self) -> bool {
+        matches!(self.kind(), sys::RELKIND_RELATION | sys::RELKIND_MATVIEW)
+            && !is_system(self.oid())
+    }
+
+    pub fn blocks(&self) -> BlockNumber {
+        // SAFETY: the table is open and has storage.
+        unsafe { sys::RelationGetNumberOfBlocksInFork(self.0, sys::ForkNumber::MAIN_FORKNUM) }
+    }
+
+    fn has_trigger(&self, test: impl FnOnce(&sys::TriggerDesc) -> bool) -> bool {
+        // SAFETY: the relation is open, and the server does not run while this is borrowed.
+        unsafe { (*self.0).trigdesc.as_ref() }.is_some_and(test)
+    }
+
+    pub(in crate::pg) fn has_before_row_triggers(&self) -> bool {
+        self.has_trigger(|has| has.trig_insert_before_row || has.trig_update_before_row)
+    }
+
+    pub(in crate::pg) fn has_after_insert_triggers(&self) -> bool {
+        self.has_trigger(|has| has.trig_insert_after_row || has.trig_insert_after_statement)
+    }
+
+    pub(in crate::pg) fn has_trigger_conditions(&self) -> bool {
+        // SAFETY: the descriptor lists this many triggers.
+        self.has_trigger(|has| unsafe {
+            (0..has.numtriggers as usize).any(|at| !(*has.triggers.add(at)).tgqual.is_null())
+        })
+    }
+
+    /// Whether inserting a row runs code that may do more than store it.
+    pub(in crate::pg) fn acts_on_rows(&self) -> bool {
+        self.has_before_row_triggers() || !(self.is_user_heap() || self.is_partitioned())
+    }
+
+    /// # Safety
+    /// The relation is locked.
+    pub(in crate::pg) unsafe fn open_locked(oid: Oid) -> Held<Self> {
+        // SAFETY: as the caller promises.
+        unsafe { Held::open_locked(oid, Self) }
+    }
+
+    pub fn hold(&self) -> Held<Self> {
+        // SAFETY: an open relation is locked.
+        unsafe { Self::open_locked(self.oid()) }
+    }
+
+    /// Opens the indexes of a table that is locked for an insert, in the order of its entries.
+    pub fn open_indexes(&self) -> Vec<Held<Index>> {
+        let lock = sys::RowExclusiveLock as sys::LOCKMODE;
+        // SAFETY: the list is a copy, and the table's lock keeps each index from being dropped.
+        unsafe {
+            let open = |raw| Held { relation: Index(raw), raw, lock };
+            let oids = list::oids(sys::RelationGetIndexList(self.0));
+            oids.map(|oid| open(sys::index_open(oid, lock))).collect()
+        }
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        // SAFETY: the relation is open, and a name ends with a zero byte.
+        let name = unsafe { CStr::from_ptr((*(*self.0).rd_rel).relname.data.as_ptr()) };
+        write!(out, "\"{}\"", printable(name))
+    }
+}

@@ -1,0 +1,182 @@
+//! Reads a heap block by block: its rows, its LSNs and its visibility map.
+
+use std::ffi::CStr;
+
+use brisk_columns::{Blocks, CHUNK_BLOCKS};
+
+use super::heap::Snapshot;
+use super::page::Lsn;
+use super::relation::{Held, Table, printable};
+use super::value::{Storage, Value};
+use super::{BlockNumber, Oid, sys};
+
+const BLOCK_ROWS: usize = sys::BRISK_BLOCK_ROWS as usize;
+
+/// A column's number in its table, from one.
+pub type ColumnNumber = sys::AttrNumber;
+
+/// A column of a table.
+pub struct Attribute {
+    pub name: String,
+    /// Domains resolved.
+    pub base_type: Oid,
+    /// `None` for a C string.
+    pub storage: Option<Storage>,
+    pub is_virtual: bool,
+}
+
+impl Table {
+    /// `None` if it has no such column, or has dropped it.
+    pub fn attribute(&self, number: ColumnNumber) -> Option<Attribute> {
+        // SAFETY: the table is open, and the number is checked against its descriptor.
+        unsafe {
+            let descriptor = (*self.0).rd_att;
+            (1..=(*descriptor).natts).contains(&number.into()).then_some(())?;
+            let column = *sys::brisk_attribute_form(descriptor, i32::from(number) - 1);
+            (!column.attisdropped).then(|| Attribute {
+                name: printable(CStr::from_ptr(column.attname.data.as_ptr())),
+                base_type: sys::getBaseType(column.atttypid),
+                storage: (column.attlen >= -1)
+                    .then(|| Storage::new(column.attlen, column.attbyval)),
+                is_virtual: column.attgenerated as u8 == b'v',
+            })
+        }
+    }
+
+    /// Stands for the table's file, and for all that decides what these columns' values are.
+    pub fn layout(&self, columns: &[ColumnNumber]) -> u64 {
+        assert!(columns.iter().all(|&number| self.attribute(number).is_some()));
+        // SAFETY: the table is open, and has these columns.
+        unsafe { sys::brisk_blocks_layout(self.0, columns.as_ptr(), columns.len() as i32) }
+    }
+
+    /// Its database's OID, and its own.
+    pub fn cluster_wide_name(&self) -> [u32; 2] {
+        // SAFETY: this is set once, as the backend starts.
+        [unsafe { sys::MyDatabaseId }.to_u32(), self.oid().to_u32()]
+    }
+}
+
+/// Lives in the current memory context, and holds pins until [`Self::close`].
+pub struct BlockReader {
+    raw: sys::BriskBlocks,
+    pub table: Table,
+    values: Vec<sys::Datum>,
+    nulls: Vec<bool>,
+}
+
+/// Some columns of the rows that a snapshot sees in one block.
+pub struct Block<'a> {
+    pub rows: usize,
+    pub lsn: Lsn,
+    pub is_all_visible: bool,
+    values: &'a [sys::Datum],
+    nulls: &'a [bool],
+}
+
+impl<'a> Block<'a> {
+    #[inline]
+    pub fn nulls(&self, column: usize) -> &'a [bool] {
+        &self.nulls[column * BLOCK_ROWS..][..self.rows]
+    }
+
+    /// The datum of each row, whether it is NULL or not.
+    #[inline]
+    pub fn words(&self, column: usize) -> impl Iterator<Item = u64> + use<'a> {
+        self.values[column * BLOCK_ROWS..][..self.rows].iter().map(|datum| datum.value() as u64)
+    }
+
+    #[inline]
+    pub fn values(&self, column: usize) -> impl Iterator<Item = Option<Value<'a>>> + use<'a> {
+        let value = |(word, is_null): (u64, &bool)| (!is_null).then(|| Value::from_word(word));
+        self.words(column).zip(self.nulls(column)).map(value)
+    }
+}
+
+impl BlockReader {
+    /// # Safety
+    /// The table is a heap. It stays open, and the snapshot registered, until the reader is closed.
+    pub(super) unsafe fn open(table: sys::Relation, snapshot: sys::Snapshot) -> Self {
+        let mut raw = std::mem::MaybeUninit::uninit();
+        // SAFETY: as the caller promises. The call fills the struct.
+        unsafe {
+            sys::brisk_blocks_open(raw.as_mut_ptr(), table, snapshot);
+            Self { raw: raw.assume_init(), table: Table::new(table), values: vec![], nulls: vec![] }
+        }
+    }
+
+    /// Lends `work` a reader with a snapshot of its own, and closes what it gives back.
+    pub fn with(table: &Held<Table>, work: impl FnOnce(Self) -> Self) {
+        assert!(table.is_heap());
+        let snapshot = Snapshot::take();
+        // SAFETY: both outlast the reader.
+        work(unsafe { Self::open(table.0, snapshot.0) }).close();
+    }
+
+    /// Counts a scan of the whole table, and takes the predicate lock for it.
+    pub fn begin_scan(&mut self) {
+        // SAFETY: the reader is open.
+        unsafe { sys::brisk_blocks_begin_scan(self.raw()) }
+    }
+
+    fn raw(&mut self) -> *mut sys::BriskBlocks {
+        assert!(!self.raw.table.is_null(), "the reader is closed");
+        &mut self.raw
+    }
+
+    /// Whether it sees all rows of an all-visible block, and need not look at them for its own sake.
+    pub fn trusts_map(&mut self) -> bool {
+        // SAFETY: the reader is open.
+        unsafe { sys::brisk_blocks_trusts_map(self.raw()) }
+    }
+
+    /// A chunk's all-visible blocks, and the LSN of the map's page at the same moment.
+    #[inline]
+    pub fn map(&mut self, chunk: u32) -> (Blocks, Lsn) {
+        let mut lsn = 0;
+        // SAFETY: the reader is open, and the block is the first of 32.
+        (unsafe { sys::brisk_blocks_map(self.raw(), chunk * CHUNK_BLOCKS as u32, &mut lsn) }, lsn)
+    }
+
+    /// Those of a chunk's `blocks` that have these LSNs. [`Self::map`] has shown them all-visible.
+    pub fn unchanged(&mut self, chunk: u32, blocks: Blocks, lsns: &[Lsn; CHUNK_BLOCKS]) -> Blocks {
+        // SAFETY: the reader is open, and a block past the table's end raises an error.
+        unsafe {
+            sys::brisk_blocks_unchanged(
+                self.raw(),
+                chunk * CHUNK_BLOCKS as u32,
+                blocks,
+                lsns.as_ptr(),
+            )
+        }
+    }
+
+    /// The table has these columns. Values that point into the block last until the next call on
+    /// the reader.
+    #[inline]
+    pub fn read(&mut self, block: BlockNumber, columns: &[ColumnNumber]) -> Block<'_> {
+        let places = self.values.len().max(columns.len() * BLOCK_ROWS);
+        self.values.resize(places, sys::Datum::null());
+        self.nulls.resize(places, false);
+        let (values, nulls) = (self.values.as_mut_ptr(), self.nulls.as_mut_ptr());
+        // SAFETY: as above. The arrays have room, and a column that the table lacks raises an error.
+        let read = unsafe {
+            sys::brisk_blocks_read(
+                self.raw(),
+                block,
+                columns.as_ptr(),
+                columns.len() as i32,
+                values,
+                nulls,
+            )
+        };
+        let sys::BriskBlock { lsn, rows, is_all_visible } = read;
+        Block { rows: rows as usize, lsn, is_all_visible, values: &self.values, nulls: &self.nulls }
+    }
+
+    pub fn close(&mut self) {
+        // SAFETY: the reader is open, and is marked as closed.
+        unsafe { sys::brisk_blocks_close(self.raw()) };
+        self.raw.table = std::ptr::null_mut();
+    }
+}
