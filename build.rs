@@ -18,7 +18,7 @@ const FUNCTIONS: &str = "brisk_.*|gist(Split|FormTuple|getadjusted|union|nospace
     |get_partition_ancestors|ExecInitNode";
 const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(build|insert|rescan)\
     |standard_(ExecutorRun|ProcessUtility)|brisk_is_called_by_copy|brisk_report_copy_line\
-    |brisk_output|brisk_is_being_reindexed|GetUserIdAndSecContext|gintuple_get_.*";
+    |brisk_output|brisk_serve_reads|brisk_is_being_reindexed|GetUserIdAndSecContext|gintuple_get_.*";
 const SOURCES: &[&str] = &[
     "src/pg/shim.c",
     "src/pg/btree.c",
@@ -31,6 +31,7 @@ const SOURCES: &[&str] = &[
     "src/pg/gin_list.c",
     "src/pg/gin_tree.c",
     "src/pg/plan.c",
+    "src/pg/prefetcher.c",
     "src/pg/table_blocks.c",
 ];
 const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\

@@ -9,6 +9,7 @@ pub static ENABLE_BTREE_BUILD: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_UNIQUE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_PREFETCH: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_PREFETCH_WORKER: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_CACHE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static EAGER: GucSetting<bool> = GucSetting::<bool>::new(false);
 pub static LOG_COUNTERS: GucSetting<bool> = GucSetting::<bool>::new(false);
@@ -73,6 +74,12 @@ pub fn register() {
         c"Reads the B-tree leaves that a statement will need ahead of its inserts.",
         c"When off, each insert waits for its own leaf.",
         &ENABLE_PREFETCH,
+    );
+    switch(
+        c"brisk.enable_prefetch_worker",
+        c"Lets a background worker start the reads of a statement that prefetches many leaves.",
+        c"When off, the statement starts them itself.",
+        &ENABLE_PREFETCH_WORKER,
     );
     switch(
         c"brisk.enable_cache_scan",

@@ -62,4 +62,5 @@ counters! {
     CACHE_BLOCKS_FILLED = "cache_blocks_filled",
     ROWS_BATCHED = "rows_batched",
     LEAVES_PREFETCHED = "leaves_prefetched",
+    LEAVES_DELEGATED = "leaves_delegated",
 }

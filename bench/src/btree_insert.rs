@@ -5,19 +5,20 @@ use anyhow::Result;
 use crate::report::{Report, Target};
 use crate::server::Server;
 
-/// `brisk.enable_batching` and `brisk.enable_prefetch`.
-type Switches = (bool, bool);
-const OFF: Switches = (false, false);
-const ON: Switches = (true, true);
+/// `brisk.enable_batching`, `brisk.enable_prefetch` and `brisk.enable_prefetch_worker`.
+type Switches = (bool, bool, bool);
+const OFF: Switches = (false, false, false);
+const ON: Switches = (true, true, true);
 
 const INDEX: &str = "CREATE INDEX ON big (u)";
 const KEY: &str = "ALTER TABLE big ADD PRIMARY KEY (u)";
 const INSERT: &str = "INSERT INTO big SELECT * FROM staged";
 const COPY: &str = "COPY big FROM 'staged'";
 
-fn set(server: &mut Server, (batching, prefetch): Switches) -> Result<()> {
+fn set(server: &mut Server, (batching, prefetch, worker): Switches) -> Result<()> {
     server.run(&format!(
-        "LOAD 'pg_brisk'; SET brisk.enable_batching = {batching}; SET brisk.enable_prefetch = {prefetch}"
+        "LOAD 'pg_brisk'; SET brisk.enable_batching = {batching}; SET brisk.enable_prefetch = {prefetch};
+         SET brisk.enable_prefetch_worker = {worker}"
     ))
 }
 
@@ -141,14 +142,14 @@ pub fn grid(server: &mut Server, report: &mut Report) -> Result<()> {
     let mut big = Big::load(server, "u", 5 * server.rows)?;
     big.reset(server, INDEX)?;
     let mut rows =
-        vec![["rows", "index", "off", "prefetch alone", "sorting alone", "both"].map(String::from)];
+        vec![["rows", "index", "off", "prefetch alone", "sorting alone", "both", "both, no worker"].map(String::from)];
     for (is_cold, state) in [(true, "cold"), (false, "cached")] {
         for count in [100, 1000, 10_000, 100_000] {
-            let switches = [OFF, (false, true), (true, false), ON];
+            let switches = [OFF, (false, true, true), (true, false, false), ON, (true, true, false)];
             let [off, others @ ..] = big.compare(server, (INSERT, count, is_cold), switches)?;
-            let [prefetch, sorting, both] = others.map(|time| format!("{:.2}x", off / time));
+            let [prefetch, sorting, both, alone] = others.map(|time| format!("{:.2}x", off / time));
             let off = format!("{:.1} ms", off * 1e3);
-            rows.push([count.to_string(), state.into(), off, prefetch, sorting, both]);
+            rows.push([count.to_string(), state.into(), off, prefetch, sorting, both, alone]);
         }
     }
     report.add_table(&rows);

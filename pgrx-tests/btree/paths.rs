@@ -227,3 +227,30 @@ fn loading_the_library_is_enough() {
     assert!(preloaded.counter("rows_batched") > 500);
     amcheck(&mut server);
 }
+
+#[test]
+fn a_worker_takes_over_the_prefetching_and_then_exits() {
+    let mut server = loaded("ALTER TABLE t ADD PRIMARY KEY (t); SET brisk.eager = on");
+    let cases = [
+        ("", true),
+        ("SET LOCAL brisk.enable_prefetch_worker = off", false),
+        ("SET LOCAL effective_io_concurrency = 20", false),
+        ("", true),
+    ];
+    for (setup, is_delegated) in cases {
+        server.run(&format!("BEGIN; {setup}"));
+        let before = server.counter("leaves_delegated");
+        assert!(work(&mut server, &insert(200_000, 20_000)).1 > 10_000);
+        assert_eq!(server.counter("leaves_delegated") > before, is_delegated, "{setup}");
+        amcheck(&mut server);
+        server.run("ROLLBACK");
+        let postmaster =
+            std::fs::read_to_string(server.cluster.data().join("postmaster.pid")).unwrap();
+        let has_worker = format!(
+            "SELECT bool_or(pg_read_binary_file('/proc/' || pid || '/cmdline', true) LIKE '%prefetcher%')
+             FROM string_to_table(trim(pg_read_file('/proc/{0}/task/{0}/children')), ' ') pid",
+            postmaster.lines().next().unwrap()
+        );
+        server.wait_until(&format!("NOT ({has_worker})"));
+    }
+}

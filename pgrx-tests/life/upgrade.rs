@@ -19,6 +19,8 @@ fn indexes_and_definitions_survive_pg_upgrade() {
     fill(&mut before);
     let (answers, old_major) = (check(&mut before), before.major());
     before.run("UPDATE t SET tags = tags || 5000 WHERE id <= 20");
+    // An old server's latest minor release may keep a column option that the new server's lacks.
+    before.run("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text ~ 'pg_attver'");
     old.stop().unwrap();
 
     let mut upgrade = new.program("pg_upgrade");

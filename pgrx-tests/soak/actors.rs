@@ -80,7 +80,7 @@ fn write(
         _ => (replace, count),
     };
     // When PostgreSQL replays the removal of dead GiST entries, it sets an unused flag that it does not
-    // set on the primary. Its own check trips over that, with stock `gist` too.
+    // set on the primary. Its own check trips over that.
     let checks =
         if table == "t" { "SET LOCAL wal_consistency_checking = 'btree, gin';" } else { "" };
     client.batch_execute(&format!(

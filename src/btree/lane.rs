@@ -2,7 +2,7 @@
 
 use super::Btrees;
 use super::order::Order;
-use super::prefetch::{Pace, Residency};
+use super::prefetch::{Pace, Residency, may_delegate};
 use super::sorted::Batch;
 use crate::pg::btree::{self, Btree};
 use crate::pg::former::Former;
@@ -44,7 +44,9 @@ pub fn of_table(statement: &Statement, table: &Table) -> Vec<Lane> {
     let mut lanes = Vec::new();
     for index in indexes.into_iter().rev() {
         let is_plain = index.is_plain();
-        let tree = btree::reroute::<Btrees>(&index).then(|| Btree::new(table, index)).flatten();
+        let tree = btree::reroute::<Btrees>(&index)
+            .then(|| Btree::new(table, index, may_delegate()))
+            .flatten();
         let Some(tree) = tree else {
             defers_errors = false;
             continue;

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use crate::pg::btree::Fetcher;
 use crate::pg::session::{blocks_read, chosen_io_concurrency};
 use crate::{settings, stats};
 
@@ -45,6 +46,12 @@ pub fn is_napping() -> bool {
     let left = NAPPING.load(Relaxed);
     NAPPING.store(left.saturating_sub(1), Relaxed);
     left > 0
+}
+
+/// A worker starts reads in groups, which a shallow window would not hide.
+pub fn may_delegate() -> bool {
+    settings::ENABLE_PREFETCH_WORKER.get()
+        && chosen_io_concurrency().is_none_or(|depth| depth >= DEPTH)
 }
 
 /// One statement's view of the disk.
@@ -139,16 +146,21 @@ impl Pace {
         }
     }
 
-    /// Runs `prefetch`, which says whether it started a read, unless the index is in memory.
+    /// Runs `prefetch` unless the index is in memory, and returns whether that started a read.
     #[inline]
-    pub fn prefetch(&mut self, residency: &mut Residency, prefetch: impl FnOnce() -> bool) -> bool {
+    pub fn prefetch(
+        &mut self,
+        residency: &mut Residency,
+        prefetch: impl FnOnce() -> Option<Fetcher>,
+    ) -> bool {
         self.spell.0 = self.spell.0.saturating_sub(1);
-        let has_started = (self.is_always_hot || residency.is_in_doubt()) && prefetch();
-        if has_started {
+        let fetcher = (self.is_always_hot || residency.is_in_doubt()).then(prefetch).flatten();
+        if let Some(fetcher) = fetcher {
             *residency = Residency::default();
             stats::LEAVES_PREFETCHED.add(1);
+            stats::LEAVES_DELEGATED.add((fetcher == Fetcher::Worker).into());
         }
-        has_started
+        fetcher.is_some()
     }
 }
 
@@ -222,7 +234,7 @@ mod tests {
         let is_hot = |entry: &usize| {
             let is_hot = pace.is_hot();
             match is_hot {
-                true => drop(pace.prefetch(&mut Residency::default(), || true)),
+                true => drop(pace.prefetch(&mut Residency::default(), || Some(Fetcher::Backend))),
                 false => pace.note(time(*entry).is_some().into(), time(*entry)),
             }
             is_hot

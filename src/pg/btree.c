@@ -112,16 +112,16 @@ locate(const BriskBtree *tree, IndexTuple *run, IndexTuple end)
 	return leaf;
 }
 
-static bool
+static BriskRead
 start_read(BriskBtree *tree, BlockNumber leaf)
 {
 	if (leaf == InvalidBlockNumber || leaf == tree->last_leaf)
-		return false;
+		return BRISK_READ_NONE;
 	tree->last_leaf = leaf;
-	return PrefetchBuffer(tree->index, MAIN_FORKNUM, leaf).initiated_io;
+	return brisk_start_read(tree->index, leaf, tree->may_delegate);
 }
 
-bool
+BriskRead
 brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple end)
 {
 	aim_at(tree, *next);
@@ -130,7 +130,7 @@ brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple end)
 }
 
 /* The values are those of a row of the table. Every key of the index is a plain column. */
-bool
+BriskRead
 brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnull)
 {
 	BTScanInsert key = tree->key;
@@ -144,7 +144,7 @@ brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnu
 		/* Fetching the value takes locks, for which nobody may wait with a page locked. */
 		if (!isnull[column] && TupleDescAttr(RelationGetDescr(tree->table), column)->attlen == -1 &&
 			VARATT_IS_EXTERNAL(DatumGetPointer(values[column])))
-			return false;
+			return BRISK_READ_NONE;
 		aim_column(&key->scankeys[i], values[column], isnull[column]);
 	}
 	ItemPointerSet(&newest, MaxBlockNumber, MaxOffsetNumber);
@@ -168,7 +168,8 @@ add_to_leaf(Relation index, BTInsertState search, OffsetNumber offset)
 
 	if (position > 0)
 	{
-		old_list = (IndexTuple) PageGetItem(page, PageGetItemId(page, record.offnum++));
+		old_list = (IndexTuple) PageGetItem(page, PageGetItemId(page, offset));
+		record.offnum++;
 		item = CopyIndexTuple(item);
 		new_list = _bt_swap_posting(item, old_list, position);
 	}
@@ -181,13 +182,17 @@ add_to_leaf(Relation index, BTInsertState search, OffsetNumber offset)
 	MarkBufferDirty(search->buf);
 	if (RelationNeedsWAL(index))
 	{
+		XLogRecPtr	lsn;
+
 		XLogBeginInsert();
 		XLogRegisterData((char *) &record, SizeOfBtreeInsert);
 		XLogRegisterBuffer(0, search->buf, REGBUF_STANDARD);
 		if (position > 0)
 			XLogRegisterBufData(0, (char *) &position, sizeof(position));
 		XLogRegisterBufData(0, (char *) search->itup, search->itemsz);
-		PageSetLSN(page, XLogInsert(RM_BTREE_ID, position > 0 ? XLOG_BTREE_INSERT_POST : XLOG_BTREE_INSERT_LEAF));
+		/* Before 16, PageSetLSN is a macro that evaluates its argument twice. */
+		lsn = XLogInsert(RM_BTREE_ID, position > 0 ? XLOG_BTREE_INSERT_POST : XLOG_BTREE_INSERT_LEAF);
+		PageSetLSN(page, lsn);
 	}
 	END_CRIT_SECTION();
 }

@@ -115,6 +115,29 @@ impl Insertion<'_> {
     }
 }
 
+/// Who has started to read a leaf.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fetcher {
+    Backend,
+    Worker,
+}
+
+impl Fetcher {
+    fn of(read: sys::BriskRead::Type) -> Option<Self> {
+        match read {
+            sys::BriskRead::BRISK_READ_OWN => Some(Self::Backend),
+            sys::BriskRead::BRISK_READ_DELEGATED => Some(Self::Worker),
+            _ => None,
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C-unwind" fn brisk_prefetch_worker(queue: sys::Datum) {
+    // SAFETY: only `prefetcher.c` names this symbol to the server. This frame holds nothing to drop.
+    unsafe { sys::bare::brisk_serve_reads(queue) }
+}
+
 /// A B-tree that is open for inserts. The tuples given to it are its own, and at most
 /// [`super::former::LONGEST`] bytes long. Comparisons may allocate in the current memory context.
 pub struct Btree {
@@ -125,11 +148,12 @@ pub struct Btree {
 
 impl Btree {
     /// The index is one that [`reroute`] took, and the result lives in the current memory context.
-    pub fn new(table: &Table, index: Held<Index>) -> Option<Self> {
+    /// `may_delegate` lets a worker start its reads.
+    pub fn new(table: &Table, index: Held<Index>, may_delegate: bool) -> Option<Self> {
         // SAFETY: the index is an open B-tree. Once it is ready for inserts, it has a metapage.
         let key = index.is_ready().then(|| unsafe { sys::brisk_btree_key(index.0) })?;
         let last_leaf = sys::InvalidBlockNumber;
-        let raw = sys::BriskBtree { table: table.0, index: index.0, key, last_leaf };
+        let raw = sys::BriskBtree { table: table.0, index: index.0, key, last_leaf, may_delegate };
         (!key.is_null()).then(|| Self { raw, index, _table: table.hold() })
     }
 
@@ -173,24 +197,23 @@ impl Btree {
         tuples.skip_to(unsafe { sys::brisk_btree_fill_leaf(&self.raw, first, end, is_unchanged) });
     }
 
-    /// Starts reading the first tuple's leaf unless it is in shared buffers, and says whether it
-    /// did. Skips the tuples that go there.
-    pub fn prefetch(&mut self, tuples: &mut Tuples) -> bool {
+    /// Starts reading the first tuple's leaf unless it is in shared buffers. Skips the tuples that go
+    /// there.
+    pub fn prefetch(&mut self, tuples: &mut Tuples) -> Option<Fetcher> {
         assert!(!tuples.is_empty());
         let (mut next, end) = tuples.bounds();
         // SAFETY: as above.
-        let has_started =
-            unsafe { sys::brisk_btree_prefetch_tuples(&mut self.raw, &mut next, end) };
+        let read = unsafe { sys::brisk_btree_prefetch_tuples(&mut self.raw, &mut next, end) };
         tuples.skip_to(next);
-        has_started
+        Fetcher::of(read)
     }
 
     /// The same for a row of the table, if the index has no expressions.
-    pub fn prefetch_row(&mut self, row: Row) -> bool {
+    pub fn prefetch_row(&mut self, row: Row) -> Option<Fetcher> {
         assert!(self.index.table_columns().all(|at| at.is_some_and(|at| at < row.values.len())));
         let (values, nulls) = (row.values.as_ptr(), row.nulls.as_ptr());
         // SAFETY: the row has each of the index's columns.
-        unsafe { sys::brisk_btree_prefetch_row(&mut self.raw, values, nulls) }
+        Fetcher::of(unsafe { sys::brisk_btree_prefetch_row(&mut self.raw, values, nulls) })
     }
 }
 

@@ -78,17 +78,29 @@ const uint8 *brisk_read_inet(Datum value, size_t *length, uint8 *bits);
 void		brisk_column_statistics(PlannerInfo *root, IndexOptInfo *index, int column,
 									double *distinct, double *correlation);
 
+/* Who has started to read a block. */
+typedef enum BriskRead
+{
+	BRISK_READ_NONE,
+	BRISK_READ_OWN,
+	BRISK_READ_DELEGATED,
+} BriskRead;
+
+BriskRead	brisk_start_read(Relation index, BlockNumber block, bool may_delegate);
+void		brisk_serve_reads(Datum handle);
+
 typedef struct BriskBtree
 {
 	Relation	table;
 	Relation	index;
 	void	   *key;
 	BlockNumber last_leaf;
+	bool		may_delegate;
 } BriskBtree;
 
 void	   *brisk_btree_key(Relation index);
-bool		brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple end);
-bool		brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnull);
+BriskRead	brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple end);
+BriskRead	brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnull);
 IndexTuple	brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged);
 
 typedef struct BriskBtreePlan

@@ -91,7 +91,9 @@ brisk_blocks_unchanged(BriskBlocks *reader, BlockNumber first, uint32 blocks, co
 {
 	for (int i = 0; i < 32; i++)
 	{
-		if ((blocks >> i & 1) && (lsns[i] == InvalidXLogRecPtr || PageGetLSN(pin(reader, first + i)) != lsns[i]))
+		Page		page = (blocks >> i & 1) && lsns[i] != InvalidXLogRecPtr ? pin(reader, first + i) : NULL;
+
+		if (page == NULL || PageGetLSN(page) != lsns[i])
 			blocks &= ~((uint32) 1 << i);
 	}
 	return blocks;
