@@ -141,11 +141,14 @@ fn three_indexes(server: &mut Server, report: &mut Report, rows: usize) -> Resul
 pub fn grid(server: &mut Server, report: &mut Report) -> Result<()> {
     let mut big = Big::load(server, "u", 5 * server.rows)?;
     big.reset(server, INDEX)?;
-    let mut rows =
-        vec![["rows", "index", "off", "prefetch alone", "sorting alone", "both", "both, no worker"].map(String::from)];
+    let mut rows = vec![
+        ["rows", "index", "off", "prefetch alone", "sorting alone", "both", "both, no worker"]
+            .map(String::from),
+    ];
     for (is_cold, state) in [(true, "cold"), (false, "cached")] {
         for count in [100, 1000, 10_000, 100_000] {
-            let switches = [OFF, (false, true, true), (true, false, false), ON, (true, true, false)];
+            let switches =
+                [OFF, (false, true, true), (true, false, false), ON, (true, true, false)];
             let [off, others @ ..] = big.compare(server, (INSERT, count, is_cold), switches)?;
             let [prefetch, sorting, both, alone] = others.map(|time| format!("{:.2}x", off / time));
             let off = format!("{:.1} ms", off * 1e3);

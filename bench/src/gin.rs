@@ -201,28 +201,46 @@ fn search(server: &mut Server, data: Data, method: &str) -> Result<f64> {
     Ok(seconds * 1e6 / SEARCHES as f64)
 }
 
+/// The seconds that each row takes, for each method. They take turns, and so meet the same noise.
+fn insert_singly(server: &mut Server, arrays: &[Vec<i32>]) -> Result<[Vec<f64>; 2]> {
+    let [stock, ours] = METHODS
+        .map(|method| server.client.prepare(&format!("INSERT INTO for_{method} VALUES ($1)")));
+    let (inserts, mut times) = ([stock?, ours?], [vec![], vec![]]);
+    for array in arrays {
+        for (insert, times) in inserts.iter().zip(&mut times) {
+            let start = Instant::now();
+            server.client.execute(insert, &[array])?;
+            times.push(start.elapsed().as_secs_f64());
+        }
+    }
+    Ok(times)
+}
+
 /// Single-row inserts, and searches while their rows are pending.
 pub fn small(server: &mut Server, report: &mut Report) -> Result<()> {
     let rows = SHORT.table(server, 1)?;
-    let arrays = server.client.query(&format!("SELECT a FROM {rows} LIMIT 20000"), &[])?;
+    let arrays = server.client.query(&format!("SELECT a FROM {rows} LIMIT 30000"), &[])?;
     let arrays: Vec<Vec<i32>> = arrays.iter().map(|row| row.get(0)).collect();
-    for is_full in [false, true] {
-        let [stock, ours] = server.interleave_all(server.rounds, METHODS, |server, method| {
+    // 20,000 rows just fit a list that starts empty, so only a head start shows a merge.
+    let third = arrays.len() / 3;
+    let cases = [
+        ("empty index and list", false, &arrays[..0]),
+        ("empty index", false, &arrays[..third]),
+        ("full index", true, &arrays[..third]),
+    ];
+    for (name, is_full, head_start) in cases {
+        for method in METHODS {
             SHORT.prepare(server, method, is_full)?;
-            // The commit's wait for the disk would hide a difference.
-            server.run("CHECKPOINT; SET synchronous_commit = off")?;
-            let (insert, mut times) =
-                (server.client.prepare(&format!("INSERT INTO for_{method} VALUES ($1)"))?, vec![]);
-            for array in &arrays {
-                let start = Instant::now();
-                server.client.execute(&insert, &[array])?;
-                times.push(start.elapsed().as_secs_f64());
-            }
-            server.run(&format!("RESET synchronous_commit; {}", flush(method)))?;
+        }
+        // The commit's wait for the disk would hide a difference.
+        server.run("CHECKPOINT; SET synchronous_commit = off")?;
+        insert_singly(server, head_start)?;
+        let [stock, ours] = insert_singly(server, &arrays[third..])?.map(|mut times| {
             times.sort_by(f64::total_cmp);
-            Ok([times[times.len() - 1] * 1e3, times[times.len() / 2] * 1e6])
-        })?;
-        let name = format!("single-row inserts, {} index", if is_full { "full" } else { "empty" });
+            [times[times.len() - 1] * 1e3, times[times.len() / 2] * 1e6]
+        });
+        server.run(&format!("RESET synchronous_commit; {}", METHODS.map(flush).join(";")))?;
+        let name = format!("single-row inserts, {name}");
         report.add(
             &format!("worst of {name}"),
             "ms",

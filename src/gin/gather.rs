@@ -48,20 +48,26 @@ impl Lists {
         self.settle();
         let (postings, mut items, mut payload) =
             (std::mem::take(&mut self.postings), vec![], vec![]);
-        let mut sort_keys = vec![Bytes::new(); KEYS_AT_ONCE.min(postings.len())];
+        let mut sort_keys = vec![(Bytes::new(), false); KEYS_AT_ONCE.min(postings.len())];
         for first in (0..postings.len()).step_by(KEYS_AT_ONCE) {
             check_for_interrupts();
             in_temporary_context(|| {
-                for (number, out) in (first..postings.len()).zip(&mut sort_keys) {
-                    keys.write_sort_key(postings.key(number), out);
+                for (number, (out, is_whole)) in (first..postings.len()).zip(&mut sort_keys) {
+                    *is_whole = keys.write_sort_key(postings.key(number), out);
                 }
             });
-            for (number, key) in (first..postings.len()).zip(&sort_keys) {
+            for (number, (key, is_whole)) in (first..postings.len()).zip(&mut sort_keys) {
+                let length = key.len();
                 let mut write = |items: &mut Vec<Item>| {
                     items.sort();
                     items.dedup();
                     let mut rest = &items[..];
                     while !rest.is_empty() {
+                        // The pieces of one key meet in every merge, where a tie would be slow.
+                        if *is_whole {
+                            key.truncate(length);
+                            key.extend_from_word((rest[0] << 16).to_be_bytes(), 6);
+                        }
                         rest = &rest[Piece::write(postings.key(number), rest, &mut payload)..];
                         emit(Record { key, payload: &payload });
                     }
@@ -94,8 +100,7 @@ pub trait Receiver {
 pub struct Regrouper<'a, R> {
     keys: &'a Keys,
     receiver: R,
-    /// Those of the key at hand. Both are empty before the first.
-    sort_key: Vec<u8>,
+    /// That of the key at hand. It is empty before the first.
     image: Vec<u8>,
     union: Union,
     scratch: Scratch,
@@ -104,14 +109,13 @@ pub struct Regrouper<'a, R> {
 impl<'a, R: Receiver> Regrouper<'a, R> {
     pub fn new(keys: &'a Keys, receiver: R) -> Self {
         let (union, scratch) = (Union::default(), Scratch::new());
-        Self { keys, receiver, sort_key: vec![], image: vec![], union, scratch }
+        Self { keys, receiver, image: vec![], union, scratch }
     }
 
     pub fn push(&mut self, record: Record) {
         let piece = Piece::read(record.payload);
-        if record.key != self.sort_key || self.keys.compare(piece.image, &self.image).is_ne() {
+        if self.image.is_empty() || self.keys.compare(piece.image, &self.image).is_ne() {
             self.finish_key();
-            record.key.clone_into(&mut self.sort_key);
             piece.image.clone_into(&mut self.image);
         }
         let Self { keys, receiver, image, union, scratch, .. } = self;

@@ -49,18 +49,19 @@ impl Keys {
         }
     }
 
-    /// Bytes that order as the key does, except that they may tie. May allocate in the current
-    /// memory context.
-    pub fn write_sort_key(&self, image: &[u8], out: &mut Bytes) {
+    /// Bytes that order as the key does, except that they may tie. Returns whether only equal keys
+    /// tie with this one. May allocate in the current memory context.
+    pub fn write_sort_key(&self, image: &[u8], out: &mut Bytes) -> bool {
         out.clear();
         self.images.lend(image, |key| {
             out.extend_from_slice(&key.class());
             let column = self.columns[key.column()].as_ref().filter(|column| column.is_exact());
-            if let Some((column, value)) = column.zip(key.value()) {
-                column.write(value, out);
-                out.truncate(out.len().min(SORT_KEY_BYTES));
-            }
-        });
+            let Some((column, value)) = column.zip(key.value()) else { return false };
+            column.write(value, out);
+            let length = out.len();
+            out.truncate(length.min(SORT_KEY_BYTES));
+            length <= SORT_KEY_BYTES
+        })
     }
 
     /// Orders the pieces of two records whose sort keys are equal.
