@@ -37,7 +37,7 @@ need_assert_server() {
         fetch_source "$SERVER_SOURCE"
         say "building it with assertions, which takes several minutes; see $home/build.log"
         (
-            cd "$SERVER_SOURCE"
+            cd "$SERVER_SOURCE" || exit
             unset MAKEFLAGS MAKELEVEL PG_CONFIG
             ./configure --prefix="$home/server" --enable-cassert --without-readline CFLAGS=-Og
             make -j"$(nproc)" install-world-bin
