@@ -247,7 +247,7 @@ fn a_worker_takes_over_the_prefetching_and_then_exits() {
         let postmaster =
             std::fs::read_to_string(server.cluster.data().join("postmaster.pid")).unwrap();
         let has_worker = format!(
-            "SELECT bool_or(pg_read_binary_file('/proc/' || pid || '/cmdline', true) LIKE '%prefetcher%')
+            "SELECT bool_or(pg_read_binary_file('/proc/' || pid || '/cmdline', 0, 200, true) LIKE '%prefetcher%')
              FROM string_to_table(trim(pg_read_file('/proc/{0}/task/{0}/children')), ' ') pid",
             postmaster.lines().next().unwrap()
         );
