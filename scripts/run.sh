@@ -13,6 +13,8 @@ source scripts/package.sh
 use_server() {
     export PGRX_PG_CONFIG_PATH=$1 PGRX_HOME=$CACHE/pgrx
     mkdir -p "$PGRX_HOME"
+    # Cargo generates the server bindings anew on every run while this file is missing.
+    [ -e "$PGRX_HOME/config.toml" ] || echo '[configs]' >"$PGRX_HOME/config.toml"
     features=(--no-default-features --features "pg$(major_of "$1")")
 }
 
