@@ -1,8 +1,8 @@
 //! Build times, sizes and memory.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use anyhow::{Result, ensure};
 use postgres::Client;
@@ -94,10 +94,6 @@ pub fn peak_memory(server: &mut Server, sql: &str) -> Result<f64> {
 fn private_memory(client: &mut Client, leader: i32) -> Result<f64> {
     let processes = client
         .query("SELECT pid FROM pg_stat_activity WHERE $1 IN (pid, leader_pid)", &[&leader])?;
-    let kilobytes = processes.iter().filter_map(|process| {
-        let status =
-            fs::read_to_string(format!("/proc/{}/status", process.get::<_, i32>(0))).ok()?;
-        status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<f64>().ok()
-    });
-    Ok(kilobytes.sum::<f64>() / 1024.0)
+    let pids = processes.iter().map(|process| process.get::<_, i32>(0));
+    Ok(pids.filter_map(brisk_cluster::private_memory).sum::<u64>() as f64 / 1024.0)
 }

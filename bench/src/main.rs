@@ -16,6 +16,7 @@ use std::env;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
+use brisk_cluster::{number, option};
 
 use crate::report::Report;
 use crate::server::Server;
@@ -69,21 +70,14 @@ fn run(parts: &[(&str, Part)], server: &mut Server, report: &mut Report) -> Resu
     Ok(())
 }
 
-/// A make variable.
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 fn count(name: &str, default: usize) -> Result<usize> {
-    let count = variable(name).map_or(Ok(default), |text| text.parse());
-    count
-        .ok()
-        .filter(|&count| count > 0)
-        .with_context(|| format!("{name} must be a positive whole number"))
+    let count = number(name, default)?;
+    ensure!(count > 0, "{name} must be at least 1");
+    Ok(count)
 }
 
 fn chosen_parts() -> Result<Vec<(&'static str, Part)>> {
-    let Some(names) = variable("PART") else { return Ok(PARTS.into()) };
+    let Some(names) = option("PART") else { return Ok(PARTS.into()) };
     let known = PARTS.iter().map(|part| part.0).collect::<Vec<_>>().join(", ");
     let find = |name| {
         let part = PARTS.iter().copied().find(|part| part.0 == name);
@@ -100,7 +94,7 @@ fn main() -> Result<()> {
             let mut server = Server::start(count("ROWS", 2_000_000)?, count("ROUNDS", 3)?)?;
             run(&parts, &mut server, &mut report)?;
             report.print(&server);
-            if let Some(file) = variable("CHART") {
+            if let Some(file) = option("CHART") {
                 std::fs::write(file, report.chart(&server))?;
             }
         }

@@ -4,10 +4,12 @@
 //! it runs as that directory's owner, since it will not run as root. The make targets set both.
 
 use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::str::FromStr;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -126,6 +128,23 @@ impl Drop for Cluster {
 /// An environment variable that the make targets set.
 pub fn variable(name: &str) -> Result<OsString> {
     env::var_os(name).with_context(|| format!("{name} is not set; use make"))
+}
+
+/// A make variable that the user may set.
+pub fn option(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// One that holds a number.
+pub fn number<T: FromStr>(name: &str, default: T) -> Result<T> {
+    let number = option(name).map_or(Some(default), |text| text.parse().ok());
+    number.with_context(|| format!("{name} must be a whole number"))
+}
+
+/// The kilobytes that a process holds outside shared memory, unless it has ended.
+pub fn private_memory(pid: impl Display) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()
 }
 
 /// Runs a program to its end, and returns its output.

@@ -4,13 +4,13 @@
 mod actors;
 
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
-use brisk_cluster::{Cluster, run};
+use brisk_cluster::{Cluster, number, private_memory, run};
 
 use self::actors::{Actor, Crew, TABLES};
-use super::harness::{Server, Session, count, seed};
+use super::harness::{Server, Session, seed};
 use super::oracle::Plan;
 
 const SETTINGS: [&str; 13] = [
@@ -141,7 +141,7 @@ impl Pair {
 #[test]
 fn no_acknowledged_row_is_lost_to_kills() {
     let (pair, mut random) = (Pair::new(), fastrand::Rng::with_seed(seed()));
-    let (mut crew, kills) = (Crew::new(&mut random), count("KILLS", 4));
+    let (mut crew, kills) = (Crew::new(&mut random), number("KILLS", 4_u64).unwrap());
     for number in 1..=kills {
         let victim = if number % 4 == 0 { &pair.standby } else { &pair.primary };
         let pause = Duration::from_millis(random.u64(200..2000));
@@ -156,18 +156,12 @@ fn no_acknowledged_row_is_lost_to_kills() {
     assert!(crew.actors.iter().all(Actor::has_worked), "{}", crew.summary());
 }
 
-/// The kilobytes that a process holds outside shared memory.
-fn private_memory(pid: &str) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.split("RssAnon:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
-}
-
 /// A kill would hide a leak, so here the same connections work throughout.
 #[test]
 fn memory_stays_flat() {
     let (pair, mut random) = (Pair::new(), fastrand::Rng::with_seed(seed()));
     let (mut crew, mut lows) = (Crew::new(&mut random), Vec::new());
-    let quarter = Duration::from_millis(count("KILLS", 4).max(8) * 400);
+    let quarter = Duration::from_millis(number("KILLS", 4_u64).unwrap().max(8) * 400);
     crew.work(&pair, |actors| {
         let mut watcher = reconnect(&pair.primary);
         let list = "SELECT pid FROM pg_stat_activity WHERE application_name = 'actor' AND leader_pid IS NULL";
@@ -177,7 +171,7 @@ fn memory_stays_flat() {
             // The lowest figure is what no statement gave back.
             let sample = |_| {
                 thread::sleep(quarter / 50);
-                processes.iter().map(|pid| private_memory(pid)).sum::<u64>()
+                processes.iter().map(|pid| private_memory(pid).unwrap()).sum::<u64>()
             };
             lows.push((0..50).map(sample).min().unwrap());
         }
