@@ -48,6 +48,7 @@ fn check_cases(method: &str) {
     let placeholder = format!("{{{method}}}");
     let file: File = toml::from_str(include_str!("cases.toml")).unwrap();
     let mut server = Server::new();
+    server.define_collations();
     let major = server.major();
     let (mut faults, mut asked) = (Vec::new(), 0);
     for case in

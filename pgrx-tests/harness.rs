@@ -9,15 +9,9 @@ use once_cell::sync::Lazy;
 use postgres::error::{DbError, SqlState};
 use postgres::{Client, SimpleQueryMessage};
 
-/// A make variable.
-pub fn count(name: &str, default: u64) -> u64 {
-    let given = std::env::var(name).ok().filter(|text| !text.is_empty());
-    given.map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is no number")))
-}
-
 /// `SEED=n make test` draws other values.
 pub fn seed() -> u64 {
-    count("SEED", 1)
+    brisk_cluster::number("SEED", 1).unwrap()
 }
 
 /// pgrx builds and installs the extension before the first test that it runs.
@@ -172,6 +166,10 @@ impl Session {
 
     pub fn major(&mut self) -> u32 {
         self.number("current_setting('server_version_num')::int / 10000") as u32
+    }
+
+    pub fn define_collations(&mut self) {
+        self.run(include_str!("collations.sql"));
     }
 
     pub fn counter(&mut self, name: &str) -> u64 {

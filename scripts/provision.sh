@@ -37,6 +37,17 @@ need_compilers() {
     need_packages build-essential clang libclang-dev libicu-dev libkrb5-dev libssl-dev pkg-config sudo
 }
 
+# Tests use the C library's English collation, which the machine may not have generated.
+need_locales() {
+    local encoding
+    need_packages locales
+    mkdir -p "$CACHE/locales"
+    for encoding in UTF-8 ISO-8859-1; do
+        localedef -i en_US -f $encoding "$CACHE/locales/en_US.$encoding"
+    done
+    export LOCPATH=$CACHE/locales
+}
+
 need_cargo_pgrx() {
     [ "$(cargo pgrx --version 2>/dev/null)" != "cargo-pgrx $PGRX_VERSION" ] || return 0
     say "building cargo-pgrx $PGRX_VERSION, which takes several minutes"

@@ -55,6 +55,7 @@ install_release() {
 run_tests() {
     local options=(--pgdata "$BRISK_SCRATCH")
     [ "$EUID" != 0 ] || options+=(--runas postgres)
+    need_locales
     say "running the tests"
     USER=$(id -un) cargo pgrx test "pg$PG" ${TEST:+"$TEST"} "${options[@]}" "$@"
 }

@@ -90,7 +90,7 @@ fn a_query_that_a_builtin_function_runs_finds_the_entries() {
     server.run(
         "DELETE FROM t;
          CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS
-         'BEGIN RETURN length(query_to_xml($$SELECT id FROM t WHERE id = 94$$, true, true, $$$$)::text); END'",
+         'BEGIN RETURN count(*) FROM ts_stat($$SELECT id::text::tsvector FROM t WHERE id = 94$$); END'",
     );
     assert!(server.counts("rows_batched", INSERT) >= 199);
     assert!(server.number("SELECT k FROM t WHERE id = 95") > 0.0);

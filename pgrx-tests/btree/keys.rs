@@ -24,7 +24,8 @@ pub const TYPES: &[(&str, &str)] = &[
     ("bytea", "substring(int8send(h % 70000) FROM abs(h) % 9)"),
     ("char(12)", "left(h::text, abs(h) % 11)"),
     ("text", "repeat(left(md5(h::text), abs(h) % 33), abs(h) % 31)"),
-    ("text COLLATE \"en-x-icu\"", "translate(h::text, '1234', 'aAé ')"),
+    ("text COLLATE english", "translate(h::text, '1234', 'aAé ')"),
+    ("text COLLATE libc_english", "translate(h::text, '1234', 'aAé ')"),
     ("text COLLATE folding", "translate((h % 9999)::text, '1234', 'aAbB')"),
     ("mood", "(enum_range(NULL::mood))[abs(h) % 4 + 1]"),
     ("int[]", "ARRAY[h % 5, h]"),
@@ -35,10 +36,8 @@ pub const TYPES: &[(&str, &str)] = &[
 
 /// Makes those that PostgreSQL lacks.
 pub fn define_types(server: &mut Session) {
-    server.run(
-        "CREATE TYPE mood AS ENUM ('a', 'c', 'd');
-         CREATE COLLATION folding (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
-    );
+    server.run("CREATE TYPE mood AS ENUM ('a', 'c', 'd')");
+    server.define_collations();
     server.run("ALTER TYPE mood ADD VALUE 'b' BEFORE 'c'");
 }
 

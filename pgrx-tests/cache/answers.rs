@@ -41,9 +41,9 @@ fn server() -> Server {
     let mut server = Server::with(&["brisk.eager = on"]);
     server.run(
         "CREATE FUNCTION r(n numeric) RETURNS int8 VOLATILE RETURN round((2 * random()::numeric - 1) * n);
-         CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TYPE mood AS ENUM ('a', 'b', 'c');
-         CREATE COLLATION folding (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+         CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TYPE mood AS ENUM ('a', 'b', 'c')",
     );
+    server.define_collations();
     server
 }
 

@@ -16,7 +16,6 @@ struct Class<'a> {
 const HELPERS: &str = "
     CREATE EXTENSION pg_trgm; CREATE EXTENSION hstore; CREATE EXTENSION btree_gin; CREATE EXTENSION citext;
     CREATE SCHEMA ints; CREATE EXTENSION intarray SCHEMA ints; SELECT brisk.mirror();
-    CREATE COLLATION folding (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
     CREATE TYPE mood AS ENUM ('a', 'c');
     -- Low numbers are frequent, and high ones rare.
     CREATE FUNCTION n() RETURNS int LANGUAGE sql AS 'SELECT power(600, random())::int - 1';
@@ -67,6 +66,7 @@ fn ask(server: &mut Server, queries: &[String]) {
 
 fn check(class: Class) {
     let mut server = Server::with(&["gin_pending_list_limit = 100MB"]);
+    server.define_collations();
     server.run(HELPERS);
     server.run("ALTER TYPE mood ADD VALUE 'b' BEFORE 'c'");
     server.run(&format!(
@@ -130,7 +130,8 @@ classes! {
     integer_arrays: "v", "holed(8)", array_conditions!("holed");
     numeric_arrays: "v", "scaled(8)", array_conditions!("scaled");
     float_arrays: "v", "signed(8)", array_conditions!("signed");
-    collated_arrays: "v", "words(8) COLLATE \"en-x-icu\"", array_conditions!("words");
+    collated_arrays: "v", "words(8) COLLATE english", array_conditions!("words");
+    libc_collated_arrays: "v", "words(8) COLLATE libc_english", array_conditions!("words");
     nondeterministic_arrays: "v", "words(8) COLLATE folding", array_conditions!("words");
     citext_arrays: "v", "words(8)::citext[]", array_conditions!("words");
     long_keys: "v", "longs(4)", array_conditions!("longs");

@@ -132,6 +132,7 @@ fn partial_expression_and_covering_indexes() {
              FROM ({}) s",
         generate(1, 10_000)
     ));
+    server.define_collations();
     let indexes = [
         (
             "(id, span) WHERE id % 2 = 0",
@@ -149,8 +150,8 @@ fn partial_expression_and_covering_indexes() {
             &Plan::ALL,
         ),
         (
-            "(left(\"No\"\"te\", 9) COLLATE \"en-x-icu\")",
-            "SELECT id FROM t WHERE left(\"No\"\"te\", 9) COLLATE \"en-x-icu\" > 'F'",
+            "(left(\"No\"\"te\", 9) COLLATE english)",
+            "SELECT id FROM t WHERE left(\"No\"\"te\", 9) COLLATE english > 'F'",
             &Plan::WITH_HEAP,
         ),
     ];
@@ -242,13 +243,14 @@ fn a_database_in_another_encoding() {
     let mut server = Server::new();
     server.run("CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'");
     let mut latin = super::Session::open(&server.cluster, "latin");
+    latin.define_collations();
     latin.run(
         "CREATE EXTENSION pg_brisk;
          CREATE TABLE t AS SELECT repeat('é', 90) || translate(md5(i::text), '012', 'äÖß') AS x FROM generate_series(1, 4000) i;
-         CREATE INDEX \"größe\" ON t USING brisk_gist (x); CREATE INDEX ON t USING brisk_gist (x COLLATE \"de-x-icu\");
+         CREATE INDEX \"größe\" ON t USING brisk_gist (x); CREATE INDEX ON t USING brisk_gist (x COLLATE english);
          SELECT brisk.verify('größe')",
     );
-    for collation in ["", "COLLATE \"de-x-icu\""] {
+    for collation in ["", "COLLATE english"] {
         assert!(
             !latin
                 .agrees(

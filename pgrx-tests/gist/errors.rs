@@ -50,9 +50,10 @@ fn a_value_too_long_for_a_page() {
 #[test]
 fn values_that_just_fit_a_page() {
     let mut server = Server::new();
+    server.define_collations();
     let rows = "SELECT (SELECT left(string_agg(md5((j + CASE WHEN j > 200 THEN i ELSE 0 END)::text), ''), 8131 - i % 3 * 3000)
                         FROM generate_series(1, 260) j) AS x FROM generate_series(1, 150) i";
-    for collation in ["\"C\"", "\"en-x-icu\""] {
+    for collation in ["\"C\"", "english"] {
         server.run(&format!(
             "DROP TABLE IF EXISTS t; CREATE TABLE t (x text COLLATE {collation}); INSERT INTO t {rows};
              CREATE INDEX ix ON t USING brisk_gist (x); INSERT INTO t {rows};

@@ -27,6 +27,7 @@ impl Subject {
 
     fn after(setup: &str) -> Self {
         let mut server = Server::new();
+        server.define_collations();
         server.run(PRELUDE);
         server.run(setup);
         Self(server)
@@ -297,9 +298,7 @@ const TEXT_EDGES: &str = "'', ' ', 'a', 'a ', 'A', 'á', E'a\\u0301', E'a\\t', E
     repeat('z', 127), repeat('ab', 20000), repeat('ab', 20000) || 'c', noise(2600), 'b' || repeat(' ', 300)";
 
 fn text(column: &str, opclass: &str) {
-    let collations = "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
-                      CREATE COLLATION counting (provider = icu, locale = 'und-u-kn')";
-    Subject::after(collations).fill(column, "word()", TEXT_EDGES).index(opclass).comparisons();
+    Subject::new().fill(column, "word()", TEXT_EDGES).index(opclass).comparisons();
 }
 
 #[test]
@@ -308,8 +307,13 @@ fn text_in_c() {
 }
 
 #[test]
+fn text_in_a_collation_of_the_c_library() {
+    text("text COLLATE libc_english", "text");
+}
+
+#[test]
 fn text_in_icu() {
-    text("text COLLATE \"en-x-icu\"", "text");
+    text("text COLLATE english", "text");
 }
 
 #[test]
@@ -565,7 +569,7 @@ fn ranges_of_floats() {
 
 #[test]
 fn ranges_of_collated_text() {
-    let setup = "CREATE TYPE textrange AS RANGE (subtype = text, collation = \"en-x-icu\")";
+    let setup = "CREATE TYPE textrange AS RANGE (subtype = text, collation = english)";
     let point = "(ARRAY['a', 'B', 'c', 'D', 'é', 'F'])[1 + n / 100] || to_char(n, 'FM000')";
     ranges(
         setup,
@@ -579,7 +583,7 @@ fn ranges_of_collated_text() {
 fn ranges_in_an_order_that_only_the_server_knows() {
     let setup = "CREATE TYPE lsnrange AS RANGE (subtype = pg_lsn)";
     ranges(setup, "lsnrange", "'0/0'::pg_lsn + n * 1000", "'[0/0,FFFFFFFF/0]'");
-    let setup = "CREATE TYPE textrange AS RANGE (subtype = text, subtype_opclass = text_pattern_ops, collation = \"en-x-icu\")";
+    let setup = "CREATE TYPE textrange AS RANGE (subtype = text, subtype_opclass = text_pattern_ops, collation = english)";
     ranges(
         setup,
         "textrange",
