@@ -91,6 +91,9 @@ fn same_answers(folder: &str, scripts: &[&str]) {
         script = edit(&script, r"(?im)^explain\b[^;]*;", "");
         // Stock's index-only plan for this one fails, and we have no such plan.
         script = script.replace("select p from gist_tbl order by circle(p,1) <-> point(0,0) limit 1;", "");
+        // This script counts pending pages, which a statement's own batch would bypass.
+        script = script.replace("create table gin_test_tbl(", "SET brisk.enable_batching = off; create table gin_test_tbl(");
+        script = script.replace(">10 as many;", ">10 as many; RESET brisk.enable_batching;");
         script = edit(&script, r"(?i)using +(gist|gin)\b", &format!("USING {prefix}$1"));
         script = edit(&script, r"(?im)^create extension .*;", "$0 SELECT FROM brisk.mirror() LIMIT 1;");
         if !prefix.is_empty() {
