@@ -23,6 +23,7 @@ const SOURCES: &[&str] = &[
     "src/pg/shim.c",
     "src/pg/btree.c",
     "src/pg/btree_build.c",
+    "src/pg/build_scan.c",
     "src/pg/bulk.c",
     "src/pg/cache_catalog.c",
     "src/pg/cache_expr.c",

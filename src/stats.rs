@@ -7,9 +7,12 @@ use crate::settings;
 
 pub fn install() {
     session::at_exit(|| {
+        if !settings::LOG_COUNTERS.get() {
+            return;
+        }
         let risen = ALL.iter().filter(|(_, counter)| counter.get() > 0);
         let list = Vec::from_iter(risen.map(|(name, counter)| format!("{name}={}", counter.get())));
-        if settings::LOG_COUNTERS.get() && !list.is_empty() {
+        if !list.is_empty() {
             pgrx::log!("pg_brisk counters: {}", list.join(" "));
         }
     });
@@ -38,6 +41,7 @@ macro_rules! counters {
 
 counters! {
     BUILD_WORKERS = "build_workers",
+    BUILD_ROWS_BY_PAGE = "build_rows_by_page",
     BUILD_RUNS_SPILLED = "build_runs_spilled",
     GIST_BUILDS = "gist_builds",
     GIST_CORE_BUILDS = "gist_core_builds",

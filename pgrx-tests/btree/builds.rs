@@ -77,6 +77,8 @@ fn values_whose_bytes_lie_beside_those_of_null() {
           unnest(ARRAY[NULL, '', ' ', 'a', 'a ', E'a\x01']::bpchar[]) c,
           unnest(ARRAY[NULL, false, true]) d, generate_series(1, 2)",
     );
+    // Core's own build asserts that equal values of bpchar have equal bytes, which padding belies.
+    server.run("DELETE FROM t WHERE current_setting('debug_assertions')::bool AND octet_length(c) > length(c)");
     for way in ["", "DESC", "NULLS FIRST", "DESC NULLS LAST"] {
         for columns in ["a _, b _, c _, d _", "d _, c bpchar_pattern_ops _, b _, a _", "c _"] {
             let columns = columns.replace(" _", &format!(" {way}"));
@@ -165,7 +167,11 @@ fn tables_with_a_history() {
             for definition in
                 ["UNIQUE INDEX ix ON t (id)", &format!("INDEX ix ON t (c{workers}, k)")]
             {
+                let before = server.counter("build_rows_by_page");
                 assert!(builds_like_core(&mut server, &format!("CREATE {definition}")));
+                // The untouched half, less each page's first row, and some of the other half.
+                let by_page = server.counter("build_rows_by_page") - before;
+                assert!((3900..7000).contains(&by_page), "{by_page}");
             }
         }
         assert!(
@@ -174,6 +180,26 @@ fn tables_with_a_history() {
         server.run("COMMIT; DROP INDEX ix");
         old.run("COMMIT");
     }
+}
+
+#[test]
+fn a_scan_by_page_counts_rows_as_core_does() {
+    let mut server = builder(&["autovacuum = off"]);
+    server.run(&format!("CREATE TABLE t AS {}", rows(1, 3000)));
+    server.run("DELETE FROM t WHERE id % 100 = 0");
+    let [stock, ours] = ["off", "on"].map(|switch| {
+        server.run("SELECT pg_stat_force_next_flush()");
+        server.run(&format!("BEGIN; SET LOCAL brisk.enable_btree_build = {switch}"));
+        server.run("SET LOCAL max_parallel_maintenance_workers = 0");
+        let by_page = server.counts("build_rows_by_page", "CREATE INDEX ON t (k)");
+        let figures = server.run(
+            "SELECT seq_scan, seq_tup_read, reltuples
+             FROM pg_stat_xact_user_tables JOIN pg_class ON oid = relid WHERE oid = 't'::regclass",
+        );
+        server.run("ROLLBACK");
+        (by_page > 2800, figures)
+    });
+    assert_eq!((stock.0, ours.0, ours.1), (false, true, stock.1));
 }
 
 #[test]

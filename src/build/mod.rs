@@ -14,7 +14,7 @@ use bytemuck::{Pod, Zeroable};
 
 pub use self::host::{SortHost, TieBreaker};
 use crate::pg::am::Built;
-use crate::pg::heap::{Scanned, Source};
+use crate::pg::heap::{RowCounts, Scanned, Source};
 use crate::pg::memory::Scratch;
 use crate::pg::parallel::{self, Crew, Inbox, Worker};
 use crate::pg::session::{Progress, maintenance_work_mem};
@@ -52,6 +52,7 @@ pub struct Totals {
     pub rows: f64,
     pub entries: u64,
     pub payload_bytes: u64,
+    rows_by_page: u64,
     runs_spilled: u64,
     broken_hot_chains: u64,
 }
@@ -118,6 +119,7 @@ pub fn run<S: Sink>(
     if totals.broken_hot_chains > 0 {
         source.note_broken_hot_chain();
     }
+    stats::BUILD_ROWS_BY_PAGE.add(totals.rows_by_page);
     stats::BUILD_RUNS_SPILLED.add(totals.runs_spilled);
 
     Phase::Writing.enter();
@@ -180,11 +182,13 @@ impl<'a, R: Recipe, H: brisk_sort::Host> Share<'a, R, H> {
         recipe.encode(scanned, space, scratch, |record| totals.keep(record, sorter));
     }
 
-    fn sort(mut self, rows: f64, source: &Source) -> (Totals, Vec<Box<dyn Records + 'a>>) {
+    fn sort(mut self, counts: RowCounts, source: &Source) -> (Totals, Vec<Box<dyn Records + 'a>>) {
         self.recipe.finish(self.space, |record| self.totals.keep(record, &mut self.sorter));
         let runs_spilled = self.sorter.runs_spilled() as u64;
         let broken_hot_chains = source.has_broken_hot_chain().into();
-        (Totals { rows, runs_spilled, broken_hot_chains, ..self.totals }, self.sorter.finish())
+        let RowCounts { live_rows: rows, by_page: rows_by_page } = counts;
+        let totals = Totals { rows, rows_by_page, runs_spilled, broken_hot_chains, ..self.totals };
+        (totals, self.sorter.finish())
     }
 }
 
@@ -200,6 +204,7 @@ impl Totals {
         self.rows += other.rows;
         self.entries += other.entries;
         self.payload_bytes += other.payload_bytes;
+        self.rows_by_page += other.rows_by_page;
         self.runs_spilled += other.runs_spilled;
         self.broken_hot_chains += other.broken_hot_chains;
     }

@@ -19,6 +19,8 @@ pub struct Scanned<'a> {
     pub is_alive: bool,
 }
 
+pub type RowCounts = sys::BriskScanned;
+
 /// A table, and one of its indexes with its expressions and predicate.
 pub struct Source<'a> {
     pub table: &'a Table,
@@ -55,8 +57,8 @@ impl<'a> Source<'a> {
         unsafe { (*self.info).ii_BrokenHotChain = true }
     }
 
-    /// Visits every row that a new index needs, and returns the number of live rows in the table.
-    pub fn scan(&self, visit: impl FnMut(Scanned)) -> f64 {
+    /// Visits every row that a new index needs.
+    pub fn scan(&self, visit: impl FnMut(Scanned)) -> RowCounts {
         // SAFETY: with no scan given, the server starts its own.
         unsafe { self.drive(ptr::null_mut(), true, visit) }
     }
@@ -68,7 +70,7 @@ impl<'a> Source<'a> {
         scan: sys::TableScanDesc,
         reports_progress: bool,
         visit: F,
-    ) -> f64 {
+    ) -> RowCounts {
         let mut state = (self.index.columns(), visit);
         let (table, index, state) = (self.table.0, self.index.0, (&raw mut state).cast());
         // SAFETY: the callback is the one for this state, which outlasts the scan.

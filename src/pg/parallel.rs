@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::{ptr, slice};
 
 use super::error::{Code, Error};
-use super::heap::{Scanned, Snapshot, Source};
+use super::heap::{RowCounts, Scanned, Snapshot, Source};
 use super::relation::{Index, Table};
 use super::{Oid, sys};
 
@@ -142,7 +142,7 @@ impl Crew {
     }
 
     /// Scans the leader's share of the table.
-    pub fn scan(&self, source: &Source, visit: impl FnMut(Scanned)) -> f64 {
+    pub fn scan(&self, source: &Source, visit: impl FnMut(Scanned)) -> RowCounts {
         // SAFETY: the segment is mapped, and `launch` filled it.
         unsafe { scan_share((*self.context).toc, source, true, visit) }
     }
@@ -241,7 +241,7 @@ impl Worker<'_> {
         }
     }
 
-    pub fn scan(&self, visit: impl FnMut(Scanned)) -> f64 {
+    pub fn scan(&self, visit: impl FnMut(Scanned)) -> RowCounts {
         // SAFETY: the segment is mapped, and the leader filled it.
         unsafe { scan_share(self.contents, &self.source, false, visit) }
     }
@@ -271,7 +271,7 @@ unsafe fn scan_share(
     source: &Source,
     is_leader: bool,
     visit: impl FnMut(Scanned),
-) -> f64 {
+) -> RowCounts {
     // SAFETY: as the caller promises.
     unsafe {
         let scan = sys::table_beginscan_parallel(source.table.0, lookup(contents, Chunk::Scan));

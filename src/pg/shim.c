@@ -177,19 +177,6 @@ brisk_restrict_search_path(void)
 #endif
 }
 
-double
-brisk_build_scan(Relation heap, Relation index, IndexInfo *info, bool progress,
-				 IndexBuildCallback callback, void *state, TableScanDesc scan)
-{
-	return table_index_build_scan(heap, index, info, true, progress, callback, state, scan);
-}
-
-TableScanDesc
-brisk_begin_table_scan(Relation heap, Snapshot snapshot)
-{
-	return table_beginscan_strat(heap, snapshot, 0, NULL, true, true);
-}
-
 void
 brisk_reserve_shared(ParallelContext *context, Size bytes)
 {

@@ -55,9 +55,16 @@ Form_pg_attribute brisk_attribute_form(TupleDesc desc, int column);
 void		brisk_require_owner(Relation relation);
 void		brisk_restrict_search_path(void);
 
-double		brisk_build_scan(Relation heap, Relation index, IndexInfo *info, bool progress,
-							 IndexBuildCallback callback, void *state, TableScanDesc scan);
-TableScanDesc brisk_begin_table_scan(Relation heap, Snapshot snapshot);
+typedef struct BriskScanned
+{
+	double		live_rows;
+	/* How many of them were taken a page at a time. */
+	uint64		by_page;
+} BriskScanned;
+
+BriskScanned brisk_build_scan(Relation table, Relation index, IndexInfo *info, bool progress,
+							  IndexBuildCallback callback, void *state, TableScanDesc scan);
+TableScanDesc brisk_begin_table_scan(Relation table, Snapshot snapshot);
 void		brisk_reserve_shared(ParallelContext *context, Size bytes);
 void		brisk_process_worker_messages(void);
 bool		brisk_snapshot_may_use(Relation index, Snapshot snapshot);
