@@ -32,7 +32,7 @@ fn every_kind_of_statement_is_batched_after_its_first_rows() {
     ];
     for sql in statements {
         let batched = server.counts("rows_batched", &sql);
-        assert!((750..=968).contains(&batched), "{batched} for {sql:.60}");
+        assert!((700..=968).contains(&batched), "{batched} for {sql:.60}");
     }
     assert_eq!(work(&mut server, &insert(500_000, 32)), (0, 0));
     server.run("SET brisk.enable_batching = off");

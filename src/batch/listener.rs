@@ -70,6 +70,10 @@ impl<F: Feeder> Listener for Scopes<F> {
             if resting > 0 {
                 return resting;
             }
+            scope.warm_up(ROWS_PER_LOOK);
+            if !scope.is_warm() {
+                return ROWS_PER_LOOK;
+            }
             scope.statement.for_new_indexes(F::adopt);
             let is_watching =
                 F::before_row(scope, scope.statement.input().expect("a plan has one"));

@@ -14,17 +14,26 @@ pub use self::listener::{Feeder, install};
 use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
 use crate::pg::guard::Failure;
+use crate::pg::session::blocks_read;
 use crate::pg::statement::{Insertion, Reader, Statement};
 use crate::pg::tuple::Tid;
 use crate::{settings, stats};
 
 /// A statement's first rows pass straight through: most statements have few.
 const FIRST_ROWS: u32 = 32;
+/// Setting up for B-trees takes as long as a few inserts into a cached one. So it waits for this
+/// many more rows, unless the statement has caused this many reads.
+const WARM_UP: (u32, i64) = (256, 4);
 const LONGEST_REST: u32 = 1 << 16;
 
 /// One kind of index's share of a scope.
 pub trait Client: Any {
     fn new(statement: &Statement) -> Self
+    where
+        Self: Sized;
+
+    /// Whether it takes entries only once the statement has warmed up.
+    fn waits_for_warm_up() -> bool
     where
         Self: Sized;
 
@@ -45,6 +54,8 @@ pub struct Scope {
     pub statement: Statement,
     /// How many more rows pass straight through, and how many will after the next interruption.
     rest: Cell<(u32, u32)>,
+    /// How many more rows it takes to be warmed up, or what the count of reads must reach.
+    warm_up: Cell<(u32, i64)>,
     memory: usize,
     is_eager: bool,
     last_row: Cell<Tid>,
@@ -78,8 +89,10 @@ pub fn offer<C: Client, T>(
             && scope.last_row.replace(insertion.tid) != insertion.tid
         {
             scope.count_row();
+            scope.warm_up(scope.is_active().into());
         }
-        scope.is_active().then(|| scope.with_client(take))??
+        let is_ready = scope.is_active() && (!C::waits_for_warm_up() || scope.is_warm());
+        is_ready.then(|| scope.with_client(take))??
     })?
 }
 
@@ -108,6 +121,7 @@ impl Scope {
             clients: RefCell::default(),
             statement,
             rest: Cell::new((rows, rows)),
+            warm_up: Cell::new((if is_eager { 0 } else { WARM_UP.0 }, blocks_read() + WARM_UP.1)),
             memory: settings::batch_mem(),
             is_eager,
             last_row: Cell::new(Tid(0)),
@@ -140,6 +154,19 @@ impl Scope {
     #[inline]
     fn is_active(&self) -> bool {
         self.rest.get().0 == 0
+    }
+
+    /// Counts rows that come after the first.
+    #[inline]
+    fn warm_up(&self, rows: u32) {
+        let (left, reads) = self.warm_up.get();
+        self.warm_up
+            .set((if blocks_read() < reads { left.saturating_sub(rows) } else { 0 }, reads));
+    }
+
+    #[inline]
+    fn is_warm(&self) -> bool {
+        self.warm_up.get().0 == 0
     }
 
     /// Lends out the client `C`, and then keeps all clients within `brisk.batch_mem`. Returns

@@ -44,7 +44,6 @@ impl Client for Inserts {
             tables: BTreeMap::new(),
             queue: Queue::default(),
             batch_bytes: 0,
-
             pace: Pace::new(),
             scratch: Scratch::new(),
             previewed: Window::default(),
@@ -52,6 +51,10 @@ impl Client for Inserts {
             has_previews: statement.has_conflict_clause(),
             times_rows: statement.has_conflict_clause(),
         }
+    }
+
+    fn waits_for_warm_up() -> bool {
+        true
     }
 
     #[inline]
@@ -85,9 +88,6 @@ impl Inserts {
     /// Returns what core's insert would, or `None` to leave the entry to core.
     #[inline]
     pub fn take(&mut self, statement: &Statement, insertion: &Insertion) -> Option<bool> {
-        if !self.pace.is_worth_starting() {
-            return None;
-        }
         let (lanes, index) = (self.lanes_of(statement, insertion.table), insertion.index.oid());
         let Some(number) = lanes.clone().find(|&at| self.lanes[at].tree.index.oid() == index)
         else {

@@ -25,9 +25,6 @@ const SPELLS: (u32, u32) = (1 << 10, 1 << 14);
 /// After this many inserts without a read, the next few go unwatched.
 const CALM: u32 = 16;
 const NAP: u32 = 512;
-/// Setting up takes as long as a few inserts into a cached index. So it waits for this many more
-/// entries, unless they cause this many reads.
-const WORTH_STARTING: (u32, i64) = (400, 4);
 
 /// How many more entries of unique indexes go straight to core, without so much as a look at the
 /// scope. Watching would cost an insert of ascending keys a tenth of its time.
@@ -64,19 +61,13 @@ pub struct Pace {
     /// Only work that follows a read is timed, so a statement without reads never asks the clock.
     has_just_read: bool,
     without_reads: u32,
-    /// How many more entries it takes to start, or what the count of reads must reach.
-    threshold: (u32, i64),
     started: Option<(i64, Option<Instant>)>,
 }
 
 impl Pace {
     pub fn new() -> Self {
         let depth = chosen_io_concurrency().unwrap_or(DEPTH);
-        let (depth, is_eager) =
-            (if settings::ENABLE_PREFETCH.get() { depth } else { 0 }, settings::EAGER.get());
-        let threshold =
-            (if is_eager { 0 } else { WORTH_STARTING.0 }, blocks_read() + WORTH_STARTING.1);
-        Self { threshold, ..Self::with(depth, is_eager) }
+        Self::with(if settings::ENABLE_PREFETCH.get() { depth } else { 0 }, settings::EAGER.get())
     }
 
     fn with(depth: usize, is_eager: bool) -> Self {
@@ -88,17 +79,8 @@ impl Pace {
             spell,
             has_just_read: false,
             without_reads: 0,
-            threshold: (0, 0),
             started: None,
         }
-    }
-
-    /// Counts an entry.
-    #[inline]
-    pub fn is_worth_starting(&mut self) -> bool {
-        let (entries, reads) = &mut self.threshold;
-        *entries = if *entries > 0 && blocks_read() < *reads { *entries - 1 } else { 0 };
-        *entries == 0
     }
 
     /// Whether to leave off watching for a while.

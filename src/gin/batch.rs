@@ -99,6 +99,11 @@ impl Client for Batches {
         Self { lanes: BTreeMap::new(), bytes: 0, scratch: Scratch::new() }
     }
 
+    /// A few rows may have a great many entries.
+    fn waits_for_warm_up() -> bool {
+        false
+    }
+
     #[inline]
     fn bytes(&self) -> usize {
         self.bytes
