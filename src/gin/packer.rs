@@ -15,7 +15,7 @@ use crate::pg::page::POINTER_BYTES;
 /// An insert rewrites one segment, and a search skips whole ones. This is the size that core aims at.
 const SEGMENT_BYTES: usize = 256;
 /// Entries grow in place, so their pages keep some room. Posting trees mostly grow at their end.
-const KEY_FILL: usize = CAPACITY * 85 / 100;
+const KEY_FILL: usize = CAPACITY * 90 / 100;
 
 /// The last page of each level of a tree, from the leaves up. A level's first page gets its block
 /// only once it is full, since until then it may be the root.

@@ -2,7 +2,7 @@
 #include "shim.h"
 
 /* How full an append leaves the page that it splits. Core would leave it half empty. */
-#define APPEND_FILL (BLCKSZ * 85 / 100)
+#define APPEND_FILL (BLCKSZ * 90 / 100)
 
 /* Core's routine for the tree, with ours in front of one of its functions. */
 typedef struct Appender
