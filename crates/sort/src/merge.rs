@@ -2,18 +2,49 @@
 
 use std::hint::select_unpredictable;
 
+use prefetch_index::prefetch_index;
+
 use crate::record::{self, Record};
 use crate::{BLOCK_BYTES, Host, Source};
 
-const PREFIX_WORDS: usize = 3;
+/// A record's first key bytes, which decide most matches.
+#[derive(Clone, Copy)]
+struct Prefix(u64, u64, u64);
+
+impl Prefix {
+    const LAST: Self = Self(u64::MAX, u64::MAX, u64::MAX);
+
+    /// Whether this is less than `other`. `tie` says so if they are equal. No branch depends on the
+    /// order, which would be guessed wrong half the time.
+    #[inline(always)]
+    fn precedes(self, other: Self, tie: impl FnOnce() -> bool) -> bool {
+        if (self.0 ^ other.0) | (self.1 ^ other.1) | (self.2 ^ other.2) == 0 {
+            return tie();
+        }
+        let borrow = self.1.borrowing_sub(other.1, self.2 < other.2).1;
+        self.0.borrowing_sub(other.0, borrow).1
+    }
+
+    /// Word by word, because a choice between whole values would go through memory.
+    #[inline(always)]
+    fn kept_if(self, is_kept: bool, other: Self) -> Self {
+        Self(
+            select_unpredictable(is_kept, self.0, other.0),
+            select_unpredictable(is_kept, self.1, other.1),
+            select_unpredictable(is_kept, self.2, other.2),
+        )
+    }
+}
+
+/// How far ahead a block is fetched into the cache. The processor follows too few streams itself.
+const LOOKAHEAD_BYTES: usize = 192;
 
 struct Cursor<'a> {
     source: Box<dyn Source + 'a>,
     /// Empty once the source has ended.
     block: Vec<u8>,
     offset: usize,
-    /// The current record's first key bytes, which decide most matches.
-    prefix: [u64; PREFIX_WORDS],
+    prefix: Prefix,
 }
 
 impl Cursor<'_> {
@@ -23,18 +54,24 @@ impl Cursor<'_> {
     }
 
     /// Makes the record at `offset` current, and goes on to the next block if there is none.
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, host: &impl Host) {
         if self.offset == self.block.len() {
-            host.poll();
-            self.block.clear();
-            self.offset = 0;
-            self.source.refill(&mut self.block);
+            self.next_block(host);
         }
+        prefetch_index(&self.block, self.offset + LOOKAHEAD_BYTES);
         self.prefix = match self.rest() {
-            [] => [u64::MAX; PREFIX_WORDS],
-            rest => std::array::from_fn(|word| record::word(rest, 8 * word)),
+            [] => Prefix::LAST,
+            rest => Prefix(record::word(rest, 0), record::word(rest, 8), record::word(rest, 16)),
         };
+    }
+
+    #[cold]
+    fn next_block(&mut self, host: &impl Host) {
+        host.poll();
+        self.block.clear();
+        self.offset = 0;
+        self.source.refill(&mut self.block);
     }
 
     #[inline(never)]
@@ -44,17 +81,6 @@ impl Cursor<'_> {
             (_, []) => true,
             (a, b) => Record::read(a).compare(Record::read(b), host).is_le(),
         }
-    }
-
-    #[inline(always)]
-    fn precedes(&self, other: &Self, host: &impl Host) -> bool {
-        // No branch depends on the order, which would be guessed wrong half the time.
-        let (mut is_less, mut is_equal) = (false, true);
-        for (a, b) in self.prefix.into_iter().zip(other.prefix) {
-            is_less |= is_equal & (a < b);
-            is_equal &= a == b;
-        }
-        if is_equal { self.precedes_in_full(other, host) } else { is_less }
     }
 }
 
@@ -71,8 +97,7 @@ pub struct Merge<'a, H> {
 impl<'a, H: Host> Merge<'a, H> {
     pub fn new(sources: Vec<Box<dyn Source + 'a>>, host: &'a H) -> Self {
         let open = |source| {
-            let mut cursor =
-                Cursor { source, block: Vec::new(), offset: 0, prefix: [0; PREFIX_WORDS] };
+            let mut cursor = Cursor { source, block: Vec::new(), offset: 0, prefix: Prefix::LAST };
             cursor.settle(host);
             cursor
         };
@@ -83,8 +108,9 @@ impl<'a, H: Host> Merge<'a, H> {
             ((0..count).chain(0..count).collect(), vec![0; count]);
         for node in (1..count).rev() {
             let (a, b) = (winners[2 * node], winners[2 * node + 1]);
+            let tie = || cursors[a].precedes_in_full(&cursors[b], host);
             (winners[node], losers[node]) =
-                if cursors[a].precedes(&cursors[b], host) { (a, b) } else { (b, a) };
+                if cursors[a].prefix.precedes(cursors[b].prefix, tie) { (a, b) } else { (b, a) };
             losers[0] = winners[node];
         }
         Self { host, cursors, losers, is_lent: false }
@@ -98,10 +124,16 @@ impl<'a, H: Host> Merge<'a, H> {
             let cursor = &mut self.cursors[winner];
             cursor.offset += Record::read(cursor.rest()).size();
             cursor.settle(self.host);
-            let mut node = (self.cursors.len() + winner) / 2;
+            // The winner's prefix stays in registers, so that no match waits for a load.
+            let (mut prefix, cursors) = (cursor.prefix, &self.cursors);
+            let mut node = (cursors.len() + winner) / 2;
             while node > 0 {
                 let rival = self.losers[node];
-                let holds = self.cursors[winner].precedes(&self.cursors[rival], self.host);
+                let (theirs, tie) = (cursors[rival].prefix, || {
+                    cursors[winner].precedes_in_full(&cursors[rival], self.host)
+                });
+                let holds = prefix.precedes(theirs, tie);
+                prefix = prefix.kept_if(holds, theirs);
                 (winner, self.losers[node]) =
                     select_unpredictable(holds, (winner, rival), (rival, winner));
                 node /= 2;
