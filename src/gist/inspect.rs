@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::walk;
 use crate::opclass::Column;
+use crate::pg::gist_page::CAPACITY;
 use crate::pg::heap::Snapshot;
-use crate::pg::page::{CAPACITY, Page};
+use crate::pg::page::Page;
 use crate::pg::relation::Index;
 
 /// `docs/reference.md` says what each figure means.

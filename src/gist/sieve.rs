@@ -7,7 +7,8 @@ use brisk_keys::Window;
 use smallvec::SmallVec;
 
 use crate::pg::OffsetNumber;
-use crate::pg::page::{PAGE_BYTES, POINTER_BYTES, Page, Pointer, SPECIAL};
+use crate::pg::gist_page::SPECIAL;
+use crate::pg::page::{PAGE_BYTES, POINTER_BYTES, Page, Pointer};
 use crate::pg::tuple::{HEADER, Tuple};
 
 #[derive(Default)]

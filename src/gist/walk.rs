@@ -4,7 +4,8 @@
 use crate::pg::BlockNumber;
 use crate::pg::buffer::Locked;
 use crate::pg::error::Error;
-use crate::pg::page::{Lsn, Page, PageImage, ROOT};
+use crate::pg::gist_page::ROOT;
+use crate::pg::page::{Lsn, Page, PageImage};
 use crate::pg::relation::Index;
 use crate::pg::tuple::Tuple;
 

@@ -30,6 +30,7 @@ pub mod gin_merger;
 pub mod gin_page;
 pub mod gin_scan;
 pub mod gist_am;
+pub mod gist_page;
 pub mod gist_support;
 pub mod guard;
 pub mod heap;

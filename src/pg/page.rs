@@ -1,26 +1,21 @@
-//! Index pages, read and assembled as bytes, and what is particular to those of GiST. An offset
-//! that a damaged page gets wrong is caught by a bounds check.
+//! Index pages, read and assembled as bytes. An offset that a damaged page gets wrong is caught by a
+//! bounds check.
 
 use std::mem::offset_of;
 
 use bytemuck::pod_read_unaligned as read;
 
 use super::tuple::Tuple;
-use super::{BlockNumber, OffsetNumber, sys};
+use super::{OffsetNumber, sys};
 
 pub const PAGE_BYTES: usize = sys::BLCKSZ as usize;
-pub const ROOT: BlockNumber = 0;
 pub const POINTER_BYTES: usize = size_of::<sys::ItemIdData>();
-/// The room for tuples and their line pointers.
-pub const CAPACITY: usize = SPECIAL - POINTERS;
-pub const LONGEST_TUPLE: usize = (CAPACITY - POINTER_BYTES) & !7;
 
 const LOWER: usize = offset_of!(sys::PageHeaderData, pd_lower);
 const UPPER: usize = offset_of!(sys::PageHeaderData, pd_upper);
 const POINTERS: usize = offset_of!(sys::PageHeaderData, pd_linp);
 /// Where a page without line pointers has its own data.
 pub const CONTENTS: usize = POINTERS;
-pub const SPECIAL: usize = PAGE_BYTES - size_of::<sys::GISTPageOpaqueData>();
 
 /// A position in the write-ahead log.
 pub type Lsn = u64;
@@ -69,46 +64,7 @@ impl<'a> Page<'a> {
         read::<u16>(&self.0[at..at + 2]).into()
     }
 
-    #[inline]
-    fn special(self) -> sys::GISTPageOpaqueData {
-        // SAFETY: the struct is all integers, and lies within the page.
-        unsafe { self.0[SPECIAL..].as_ptr().cast::<sys::GISTPageOpaqueData>().read_unaligned() }
-    }
-
-    #[inline]
-    fn has(self, flag: u32) -> bool {
-        u32::from(self.special().flags) & flag != 0
-    }
-
-    #[inline]
-    pub fn is_leaf(self) -> bool {
-        self.has(sys::F_LEAF)
-    }
-
-    #[inline]
-    pub fn is_deleted(self) -> bool {
-        self.has(sys::F_DELETED)
-    }
-
-    /// The page that took some of this one's tuples, if the parent did not show it when its LSN
-    /// was `parent`.
-    #[inline]
-    pub fn split_since(self, parent: Option<Lsn>) -> Option<BlockNumber> {
-        let sys::GISTPageOpaqueData { nsn, rightlink, .. } = self.special();
-        let finished = Lsn::from(nsn.xlogid) << 32 | Lsn::from(nsn.xrecoff);
-        let is_unseen = parent? < finished || self.has(sys::F_FOLLOW_RIGHT);
-        (is_unseen && rightlink != sys::InvalidBlockNumber).then_some(rightlink)
-    }
-
-    /// The line pointers, from offset 1 on. A deleted page keeps something else in their place.
-    #[inline]
-    pub fn pointers(
-        self,
-    ) -> impl ExactSizeIterator<Item = Pointer> + DoubleEndedIterator + use<'a> {
-        self.pointers_until(if self.is_deleted() { POINTERS } else { self.lower() })
-    }
-
-    /// The same for a page of another method.
+    /// The line pointers, from offset 1 on.
     #[inline]
     pub(super) fn all_pointers(
         self,
@@ -117,7 +73,7 @@ impl<'a> Page<'a> {
     }
 
     #[inline]
-    fn pointers_until(
+    pub(super) fn pointers_until(
         self,
         end: usize,
     ) -> impl ExactSizeIterator<Item = Pointer> + DoubleEndedIterator + use<'a> {
@@ -132,11 +88,6 @@ impl<'a> Page<'a> {
     }
 
     #[inline]
-    pub fn len(self) -> usize {
-        self.pointers().len()
-    }
-
-    #[inline]
     pub fn tuple_at(self, pointer: Pointer) -> Tuple<'a> {
         Tuple(&self.0[pointer.start()..][..pointer.length()])
     }
@@ -144,17 +95,6 @@ impl<'a> Page<'a> {
     #[inline]
     pub fn tuple(self, offset: OffsetNumber) -> Tuple<'a> {
         self.tuple_at(self.pointer(offset))
-    }
-
-    #[inline]
-    pub fn tuples(self) -> impl ExactSizeIterator<Item = Tuple<'a>> + DoubleEndedIterator {
-        self.pointers().map(move |pointer| self.tuple_at(pointer))
-    }
-
-    /// The bytes that tuples and their line pointers take.
-    #[inline]
-    pub fn used(self) -> usize {
-        CAPACITY - self.free()
     }
 
     #[inline]
@@ -168,15 +108,7 @@ impl<'a> Page<'a> {
         self.half(LOWER)
     }
 
-    /// What is wrong with the page's layout, if anything.
-    pub fn fault(self) -> Option<String> {
-        if u32::from(self.special().gist_page_id) != sys::GIST_PAGE_ID {
-            return Some("It is not a GiST page.".into());
-        }
-        self.layout_fault(SPECIAL, !self.is_deleted())
-    }
-
-    /// The same for any page whose special space starts at `special`.
+    /// What is wrong with the layout of a page whose special space starts at `special`, if anything.
     pub(super) fn layout_fault(self, special: usize, has_tuples: bool) -> Option<String> {
         let (lower, upper) = (self.lower(), self.half(UPPER));
         if !(POINTERS <= lower && lower <= upper && upper <= special) {
@@ -201,18 +133,6 @@ struct Block([u8; PAGE_BYTES]);
 pub struct PageImage(Box<Block>);
 
 impl PageImage {
-    /// An empty page of an index that is being built.
-    pub fn new(is_leaf: bool) -> Self {
-        let mut image = Self::zeroed();
-        // SAFETY: the block has a page's size and alignment.
-        unsafe {
-            sys::gistinitpage(image.as_raw(), if is_leaf { sys::F_LEAF } else { 0 });
-            // GistBuildLSN. To an insert, an LSN of zero means that it has not read the page yet.
-            (*image.as_raw().cast::<sys::PageHeaderData>()).pd_lsn.xrecoff = 1;
-        }
-        image
-    }
-
     pub(super) fn zeroed() -> Self {
         Self(Box::new(Block([0; PAGE_BYTES])))
     }

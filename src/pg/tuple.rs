@@ -11,9 +11,9 @@ use bytemuck::pod_read_unaligned as read;
 use smallvec::SmallVec;
 
 use super::error::{Code, Error};
+use super::gist_page::LONGEST_TUPLE;
 use super::guard::attempt;
 use super::memory::{self, Aligned};
-use super::page::LONGEST_TUPLE;
 use super::relation::Index;
 use super::value::{COMPRESSED, Row, UNCOMPRESSED, Value};
 use super::{BlockNumber, OffsetNumber, sys};

@@ -10,9 +10,10 @@ use brisk_sort::Record;
 use super::tree::Level;
 use crate::build::Recipe;
 use crate::pg::core_gist::{CoreGist, TupleOrder};
+use crate::pg::gist_page::CAPACITY;
 use crate::pg::heap::Scanned;
 use crate::pg::memory::Scratch;
-use crate::pg::page::{CAPACITY, POINTER_BYTES, Page, PageImage};
+use crate::pg::page::{POINTER_BYTES, Page, PageImage};
 use crate::pg::relation::Index;
 use crate::pg::tuple::{Tid, Tuple};
 

@@ -13,8 +13,9 @@ use self::tree::Tree;
 use crate::opclass::Column;
 use crate::pg::am::Built;
 use crate::pg::core_gist;
+use crate::pg::gist_page::CAPACITY;
 use crate::pg::heap::Source;
-use crate::pg::page::{CAPACITY, PAGE_BYTES};
+use crate::pg::page::PAGE_BYTES;
 use crate::pg::parallel::{Worker, export_worker};
 use crate::{build, stats};
 

@@ -6,8 +6,9 @@ use super::native::Native;
 use super::slab::Slab;
 use super::tree::Level;
 use crate::build::Totals;
+use crate::pg::gist_page::CAPACITY;
 use crate::pg::memory::Scratch;
-use crate::pg::page::{CAPACITY, POINTER_BYTES, Page, PageImage};
+use crate::pg::page::{POINTER_BYTES, Page, PageImage};
 use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
 
 /// A value of the first column that fills this many pages ends its last page. A page shared with

@@ -8,7 +8,8 @@
 use brisk_keys::{Bytes, Domain, Family, Point, Span, SpanSet};
 
 use super::native::Native;
-use crate::pg::page::{CAPACITY, POINTER_BYTES, Page, PageImage};
+use crate::pg::gist_page::CAPACITY;
+use crate::pg::page::{POINTER_BYTES, Page, PageImage};
 use crate::pg::session::check_for_interrupts;
 use crate::pg::tuple::Tuple;
 
