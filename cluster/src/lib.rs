@@ -10,9 +10,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
+use std::sync::LazyLock;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 
@@ -25,7 +26,13 @@ pub struct Cluster {
 impl Cluster {
     /// Creates and starts a server with these lines in its configuration.
     pub fn new(settings: &[&str]) -> Result<Self> {
-        let cluster = Self::create(variable("PGRX_PG_CONFIG_PATH")?, &[], settings)?;
+        // A copy takes an eighth of initdb's time.
+        static TEMPLATE: LazyLock<Result<Cluster>> =
+            LazyLock::new(|| Cluster::create(variable("PGRX_PG_CONFIG_PATH")?, &[], &[]));
+        let template = TEMPLATE.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        let cluster = Self::reserve(template.programs.clone())?;
+        run(cluster.command("cp").arg("-a").args([template.data(), cluster.data()]))?;
+        cluster.configure(settings)?;
         cluster.start()?;
         Ok(cluster)
     }
