@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # Packs the extension that is installed in the private server. Sourced by run.sh.
 
-# Copies the library into the folder $1, and the control and SQL files into $2.
+# Copies the library into the folder $1, and the control file and the scripts of $version into $2.
 stage() {
     install -D -m 644 -t "$1" "$("$SERVER_CONFIG" --pkglibdir)/pg_brisk.so"
     strip --strip-unneeded "$1/pg_brisk.so"
-    install -D -m 644 -t "$2" "$("$SERVER_CONFIG" --sharedir)"/extension/pg_brisk{.control,--*.sql}
+    install -D -m 644 -t "$2" "$("$SERVER_CONFIG" --sharedir)"/extension/pg_brisk{.control,"--$version.sql",--*--*.sql}
 }
 
 make_packages() {

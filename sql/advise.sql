@@ -51,42 +51,37 @@ AS $$
     WHERE indexrelid = index
 $$;
 
--- The statements that replace an index, or its exclusion constraint, by one with the same name
--- and that definition. Partitions' indexes are built one by one, since only then can they be concurrent.
+-- The statements that replace an index, or its exclusion constraint, by one with the same name and
+-- that definition. Partitions go first, one by one, since only then can their builds be concurrent. Each
+-- parent then adopts their indexes, and builds one for any partition that has been added since.
 CREATE FUNCTION brisk.move_statements(index oid, method name) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH tree(member, parent, level) AS (
-        SELECT index, NULL::oid, 0
-        UNION SELECT relid, parentrelid, level FROM pg_partition_tree(index)
+    WITH tree(member, level) AS (
+        SELECT index, 0 UNION SELECT relid, level FROM pg_partition_tree(index)
     ), members AS (
-        SELECT tree.*, relname, relkind = 'i' AS is_leaf, relnamespace::regnamespace AS schema,
-               indrelid::regclass AS "table", indisclustered, 'brisk_moving_' || member AS stand_in,
-               con.oid AS constraint_oid, brisk.definition(member, method)
+        SELECT tree.*, relname, CASE relkind WHEN 'i' THEN 'CONCURRENTLY ' END AS if_it_can,
+               relnamespace::regnamespace AS schema, indrelid::regclass AS "table", indisclustered,
+               con.oid AS constraint_oid, brisk.definition(member, method), 'brisk_moving_' || member AS stand_in
         FROM tree JOIN pg_class rel ON rel.oid = member JOIN pg_index ON indexrelid = member
         LEFT JOIN pg_constraint con ON (conindid, contype) = (member, 'x')
-    ), plain AS (
-        SELECT * FROM members WHERE constraint_oid IS NULL
+        -- Not every release lets a parent adopt exclusion constraints, so it makes its partitions' itself.
+        WHERE con.oid IS NULL OR level = 0
     ), statements(step, level, statement) AS (
-        SELECT 1, level, format('ALTER TABLE %s DROP CONSTRAINT %I, ADD CONSTRAINT %2$I EXCLUDE %s',
-                                "table", relname, definition)
-        FROM members WHERE constraint_oid IS NOT NULL AND level = 0
+        SELECT 1, level, CASE
+            WHEN constraint_oid IS NULL
+                THEN format('CREATE INDEX %s%I ON %s %s', if_it_can, stand_in, "table", definition)
+            ELSE format('ALTER TABLE %s DROP CONSTRAINT %I, ADD CONSTRAINT %2$I EXCLUDE %s',
+                        "table", relname, definition) END
+        FROM members
         UNION ALL
-        SELECT 1, level, format(CASE WHEN is_leaf THEN 'CREATE INDEX CONCURRENTLY %I ON %s %s'
-                                     ELSE 'CREATE INDEX %I ON ONLY %s %s' END, stand_in, "table", definition)
-        FROM plain
+        SELECT 2, level, concat('DROP INDEX ', if_it_can, member::regclass)
+        FROM members WHERE constraint_oid IS NULL AND level = 0
         UNION ALL
-        SELECT 2, child.level, format('ALTER INDEX %s.%I ATTACH PARTITION %s.%I',
-                                      parent.schema, parent.stand_in, child.schema, child.stand_in)
-        FROM plain child JOIN plain parent ON parent.member = child.parent
+        SELECT 3, level, format('ALTER INDEX %s.%I RENAME TO %I', schema, stand_in, relname)
+        FROM members WHERE constraint_oid IS NULL
         UNION ALL
-        SELECT 3, level, concat('DROP INDEX ', CASE WHEN is_leaf THEN 'CONCURRENTLY ' END, member::regclass)
-        FROM plain WHERE level = 0
-        UNION ALL
-        SELECT 4, level, format('ALTER INDEX %s.%I RENAME TO %I', schema, stand_in, relname) FROM plain
-        UNION ALL
-        -- PostgreSQL chooses the names of a new constraint's partitions.
-        SELECT 5, level, statement FROM members, LATERAL (
+        SELECT 4, level, statement FROM members, LATERAL (
             SELECT format('COMMENT ON INDEX %s IS %L', member::regclass, comment)
             FROM obj_description(member, 'pg_class') comment WHERE comment IS NOT NULL
             UNION ALL
@@ -97,10 +92,15 @@ AS $$
             UNION ALL
             SELECT format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', member::regclass, attnum, attstattarget)
             FROM pg_attribute WHERE attrelid = member AND attstattarget >= 0
-        ) properties(statement) WHERE constraint_oid IS NULL OR level = 0
+        ) properties(statement)
         UNION ALL
         -- The statistics of an expression go with its index.
-        SELECT 6, 0, 'ANALYZE ' || indrelid::regclass FROM pg_index WHERE indexrelid = index AND indexprs IS NOT NULL
+        SELECT 5, 0, 'ANALYZE ' || indrelid::regclass FROM pg_index WHERE indexrelid = index AND indexprs IS NOT NULL
+        UNION ALL
+        -- A partitioned index cannot name the database's own tablespace, so no definition does.
+        SELECT step, 0, format('SET default_tablespace = %L', value)
+        FROM current_setting('default_tablespace') usual, LATERAL (VALUES (0, ''), (6, usual)) steps(step, value)
+        WHERE usual <> ''
     )
     SELECT array_agg(statement ORDER BY step, level DESC, statement) FROM statements
 $$;

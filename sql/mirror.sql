@@ -58,7 +58,11 @@ BEGIN
 
     FOR item IN
         SELECT c.oid, format('%s.%I', opcnamespace::regnamespace, opcname) AS name,
-               'brisk_' || stock.amname COLLATE "default" AS method
+               'brisk_' || stock.amname COLLATE "default" AS method,
+               -- Dropping an extension takes the copy of its class, but not that copy's family.
+               EXISTS (SELECT FROM pg_opfamily family JOIN pg_am ours ON ours.oid = opfmethod
+                       WHERE (ours.amname, opfnamespace, opfname) = ('brisk_' || stock.amname, c.opcnamespace, c.opcname)
+                         AND family.oid NOT IN (SELECT opcfamily FROM pg_opclass)) AS has_remains
         FROM pg_opclass c JOIN pg_am stock ON stock.oid = opcmethod
         WHERE amname IN ('gist', 'gin') AND NOT pg_is_other_temp_schema(opcnamespace) AND NOT EXISTS (
             SELECT FROM pg_opclass copy JOIN pg_am ours ON ours.oid = copy.opcmethod
@@ -66,6 +70,9 @@ BEGIN
               AND (copy.opcnamespace, copy.opcname) = (c.opcnamespace, c.opcname))
         ORDER BY 2, 3
     LOOP
+        IF item.has_remains THEN
+            EXECUTE format('DROP OPERATOR FAMILY %s USING %I', item.name, item.method);
+        END IF;
         EXECUTE brisk.copy_statement(item.oid);
         RETURN QUERY VALUES ('operator class', item.name, item.method);
     END LOOP;

@@ -140,6 +140,21 @@ fn installs_after_btree_gist_and_drops_cleanly() {
 }
 
 #[test]
+fn an_extension_that_is_installed_again_is_mirrored_again() {
+    let mut server = Server::new();
+    let mirror =
+        "CREATE EXTENSION pg_trgm; CREATE EXTENSION btree_gin; SELECT * FROM brisk.mirror()";
+    let first = server.run(mirror);
+    server.run("DROP EXTENSION pg_trgm, btree_gin CASCADE");
+    assert_eq!(server.run(mirror), first);
+    server.run(
+        "CREATE TABLE t AS SELECT md5(i::text) AS word FROM generate_series(1, 2000) i;
+         CREATE INDEX ON t USING brisk_gin (word gin_trgm_ops)",
+    );
+    assert!(!server.agrees("SELECT * FROM t WHERE word LIKE '%abc%'", &[Plan::Bitmap]).is_empty());
+}
+
+#[test]
 fn our_classes_give_stock_gist_a_sorted_build() {
     let mut server = Server::new();
     super::load(&mut server, 100_000);

@@ -67,7 +67,8 @@ fn the_advice_moves_each_index_there_and_back() {
     let [there, back] = ["move", "move_back"].map(|column| statements(&mut server, column, false));
     server.run("RESET datestyle");
     let builds = there.iter().filter(|sql| sql.starts_with("CREATE INDEX"));
-    assert!(builds.clone().all(|sql| sql.contains("CONCURRENTLY") || sql.contains("ON ONLY")));
+    let is_parent = |sql: &str| sql.contains("public.parent ") || sql.contains("public.high ");
+    assert!(builds.clone().all(|sql| sql.contains("CONCURRENTLY") != is_parent(sql)));
     assert_eq!(builds.count(), 8);
 
     let sorted_builds = server.counter("gist_builds");
@@ -91,6 +92,40 @@ fn the_advice_moves_each_index_there_and_back() {
 
     apply(&mut server, &back);
     assert_eq!(describe(&mut server), before);
+}
+
+#[test]
+fn every_partition_keeps_its_index_in_its_tablespace() {
+    let mut server = Server::with(&["allow_in_place_tablespaces = on"]);
+    server.run("CREATE TABLESPACE usual LOCATION ''");
+    server.run(
+        "CREATE EXTENSION btree_gist; CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w;
+         CREATE TABLE t (id int, tags int[]) PARTITION BY LIST (id);
+         CREATE TABLE near PARTITION OF t FOR VALUES IN (1);
+         CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (2) SERVER s;
+         CREATE INDEX ON t USING gin (tags)",
+    );
+    if server.major() >= 17 {
+        server.run(
+            "CREATE TABLE x (id int, span int4range) PARTITION BY LIST (id);
+             CREATE TABLE x1 PARTITION OF x DEFAULT PARTITION BY LIST (id); CREATE TABLE x2 PARTITION OF x1 DEFAULT;
+             ALTER TABLE x ADD EXCLUDE USING gist (id WITH =, span WITH &&) WITH (fillfactor = 50)",
+        );
+    }
+    let before = describe(&mut server);
+    server.run("SET default_tablespace = usual");
+    let [there, back] = ["move", "move_back"].map(|column| statements(&mut server, column, false));
+    apply(&mut server, &there);
+    let moved = before.iter().map(|line| line.replace("USING gi", "USING brisk_gi"));
+    assert_eq!(describe(&mut server), Vec::from_iter(moved));
+    assert_eq!(server.run("SHOW default_tablespace"), ["usual"]);
+
+    // The way back was written before this partition was made.
+    server.run("CREATE TABLE late PARTITION OF t DEFAULT");
+    apply(&mut server, &back);
+    let (late, others): (Vec<_>, Vec<_>) =
+        describe(&mut server).into_iter().partition(|line| line.contains("late USING gin"));
+    assert_eq!((late.len(), others), (1, before));
 }
 
 #[test]

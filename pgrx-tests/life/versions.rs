@@ -1,8 +1,12 @@
 //! The extension's versions.
 
-use super::Server;
+use std::fs;
+use std::path::Path;
 
-/// A digest of our objects. The copies of core's classes are left out, since they follow the server.
+use super::{PRELOAD, SCHEMA, Server, check, fill};
+
+/// A digest of our objects. The copies of core's classes are left out, since they follow the server,
+/// and so is the test build's schema.
 const DIGEST: &str = "
     SELECT md5(string_agg(line, ';' ORDER BY line)) FROM pg_extension e
     JOIN pg_depend ON (refclassid, refobjid, deptype) = ('pg_extension'::regclass, e.oid, 'e'),
@@ -19,22 +23,37 @@ const DIGEST: &str = "
                 SELECT concat(amopstrategy, amopopr::regoperator) FROM pg_amop WHERE amopfamily = objid UNION ALL
                 SELECT concat(amprocnum, amproc::regprocedure) FROM pg_amproc WHERE amprocfamily = objid) m(member))
         END) line
-    WHERE extname = 'pg_brisk' AND coalesce(object.schema, 'brisk') = 'brisk' AND object.type <> 'type'";
+    WHERE extname = 'pg_brisk' AND coalesce(object.schema, 'brisk') = 'brisk' AND object.type NOT IN ('type', 'schema')";
 
 /// A released line never changes. Other objects need a new version, and a script that updates to it.
-const RELEASED: [(&str, &str); 1] = [("0.1.0", "be435458ead0c4133dc667b005f00cc8")];
+const RELEASED: [(&str, &str); 2] =
+    [("0.1.0", "795e67841a6c3164d113cccaf14f8984"), ("0.1.1", "a74d8201df1a5adcab213f6ceb1617c5")];
+
+/// Gives the server the script of an earlier version, which is no longer installed with the library.
+fn install_script(server: &mut Server, version: &str) {
+    let name = format!("pg_brisk--{version}.sql");
+    let shared = server.run("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'").remove(0);
+    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("pgrx-tests/life").join(&name);
+    fs::copy(kept, Path::new(&shared).join("extension").join(name)).unwrap();
+}
 
 #[test]
 fn each_version_has_its_objects_and_updates_to_a_fresh_install() {
-    let mut server = Server::new();
-    let fresh = server.run(DIGEST);
+    let fresh = Server::new().run(DIGEST);
     assert_eq!(RELEASED.last(), Some(&(env!("CARGO_PKG_VERSION"), &*fresh[0])));
-    for (version, digest) in RELEASED {
+    for &(version, digest) in &RELEASED[..RELEASED.len() - 1] {
+        let mut server = Server::with(&[PRELOAD]);
+        install_script(&mut server, version);
         server.run(&format!(
             "DROP EXTENSION pg_brisk; CREATE EXTENSION pg_brisk VERSION '{version}'"
         ));
         assert_eq!(server.run(DIGEST), [digest], "{version}");
+        server.run(SCHEMA);
+        fill(&mut server);
+        let answers = check(&mut server);
+
         server.run("ALTER EXTENSION pg_brisk UPDATE");
         assert_eq!(server.run(DIGEST), fresh, "from {version}");
+        assert_eq!(check(&mut server), answers);
     }
 }
