@@ -28,9 +28,9 @@ fn obstacle(table: &Table) -> Option<Error> {
         _ if !table.is_user_relation() || !table.is_heap() => refuse("relation")
             .detail("It is a catalog, or its rows are not stored in a heap of its own.")
             .hint("Name a table, a partitioned table or a materialized view."),
-        Persistence::Unlogged => refuse("unlogged table")
-            .detail(no_log)
-            .hint(format!("Use ALTER TABLE {table} SET LOGGED.")),
+        Persistence::Unlogged => {
+            refuse("unlogged table").detail(no_log).hint("Use ALTER TABLE ... SET LOGGED first.")
+        }
         Persistence::Logged => return None,
     })
 }
