@@ -4,6 +4,8 @@
 //! Every value is a signed 64-bit *word*, or else an *image* of bytes that a dictionary numbers.
 //! A *mask* has a byte for each row: [`SELECTED`], or zero.
 
+#![forbid(unsafe_code)]
+
 mod builder;
 mod chunk;
 pub mod float;
