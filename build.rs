@@ -1,21 +1,12 @@
-//! Compiles the C shim, and binds it and the parts of the server that pgrx leaves out.
+//! Compiles the C shim, and binds it and each function of the server that we call.
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::path::PathBuf;
 use std::{env, fs};
 
 use pgrx_pg_config::Pgrx;
 
-/// Some are in pgrx too, but may raise errors that its guard would not carry whole.
-const FUNCTIONS: &str = "brisk_.*|gist(Split|FormTuple|getadjusted|union|nospace|placetopage\
-    |doinsert|initpage|build|beginscan|rescan|gettuple|getbitmap|endscan|costestimate|property)\
-    |initGISTstate|CheckForSerializableConflictIn|make_multirange|multirange_get_bounds\
-    |ProcessInterrupts|(Oid)?FunctionCall2Coll|shm_mq_receive|WaitForParallelWorkersTo.*\
-    |gin(CompareAttEntries|EntryInsert|HeapTupleFastCollect|(Free|New)ScanKeys?|bulkdelete)\
-    |gin(vacuumcleanup|costestimate)|initGinState|Gin(FormTuple|InitPage)|FunctionCall[34]Coll\
-    |PredicateLockPage|FreeSpaceMapVacuum|btinsert|_bt_doinsert|find_inheritance_children\
-    |_bt_(check_third_page|initmetapage|pageinit)|index_form_tuple|IsSystemRelation|find_all_inheritors\
-    |get_partition_ancestors|ExecInitNode";
 const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(build|insert|rescan)\
     |standard_(ExecutorRun|ProcessUtility)|brisk_is_called_by_copy|brisk_report_copy_line\
     |brisk_output|brisk_serve_reads|brisk_is_being_reindexed|GetUserIdAndSecContext|gintuple_get_.*";
@@ -42,6 +33,19 @@ const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOpt
 const CONSTANTS: &str =
     "BRISK_.*|GIN_.*|BTP_.*|BT_IS_POSTING|BTREE_NONLEAF_FILLFACTOR|INDEX_ALT_TID_MASK|P_NONE";
 
+/// A pattern for every name that `src/pg` takes from `sys`. pgrx binds many of those functions too,
+/// but its guard would not carry their errors whole.
+fn names_in_use() -> Result<String, Box<dyn Error>> {
+    let mut names = BTreeSet::new();
+    for file in glob::glob("src/pg/**/*.rs")? {
+        let text = fs::read_to_string(file?)?;
+        let uses = text.split("sys::").skip(1);
+        let is_end = |c: char| !c.is_alphanumeric() && c != '_';
+        names.extend(uses.filter_map(|rest| rest.split(is_end).next()).map(String::from));
+    }
+    Ok(Vec::from_iter(names).join("|"))
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let major = (15..=18)
         .find(|major| env::var_os(format!("CARGO_FEATURE_PG{major}")).is_some())
@@ -63,7 +67,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ])
         .compile("shim");
 
-    let bind = |functions, types, constants| {
+    let bind = |functions: &str, types, constants| {
         bindgen::builder()
             .header("src/pg/shim.h")
             .clang_args(&flags)
@@ -80,7 +84,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             .generate()
             .map(|bindings| bindings.to_string())
     };
-    let (bindings, out) = (bind(FUNCTIONS, TYPES, CONSTANTS)?, PathBuf::from(env::var("OUT_DIR")?));
+    let bindings = bind(&names_in_use()?, TYPES, CONSTANTS)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
     // Turns the longjmp of a server ERROR into a panic, so that Rust frames unwind.
     let block = "unsafe extern \"C-unwind\" {";
     assert!(bindings.contains(block), "bindgen wrote no extern block to guard");
@@ -89,8 +94,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out.join("bare.rs"), bind(BARE_FUNCTIONS, "", "")?)?;
 
     println!("cargo::rerun-if-env-changed=PGRX_PG_CONFIG_PATH");
-    for file in SOURCES.iter().chain(&["src/pg/shim.h"]) {
-        println!("cargo::rerun-if-changed={file}");
-    }
+    println!("cargo::rerun-if-changed=src/pg");
     Ok(())
 }

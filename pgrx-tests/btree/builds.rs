@@ -262,6 +262,18 @@ fn a_concurrent_build_takes_in_rows_that_arrive_meanwhile() {
 }
 
 #[test]
+fn an_error_under_our_hook_comes_through_whole() {
+    let mut server = builder(&[]);
+    server.run("CREATE TABLE t (i int)");
+    let [stock, ours] = ["off", "on"].map(|switch| {
+        server.run(&format!("SET brisk.enable_btree_build = {switch}"));
+        server.fails("CREATE INDEX ON t (i int4_ops (x = 1))", SqlState::INVALID_PARAMETER_VALUE)
+    });
+    assert_eq!((ours.detail(), ours.routine()), (None, Some("index_opclass_options")));
+    assert_eq!(ours, stock);
+}
+
+#[test]
 fn errors_are_cores() {
     let mut server = builder(&["max_parallel_maintenance_workers = 0"]);
     server.run(
