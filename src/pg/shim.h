@@ -17,6 +17,7 @@
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "executor/executor.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "nodes/extensible.h"
@@ -24,6 +25,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "postmaster/bgworker.h"
@@ -50,6 +52,7 @@
 #include "utils/sortsupport.h"
 #include "utils/spccache.h"
 #include "utils/typcache.h"
+#include "utils/varlena.h"
 
 /* Returns a copy of the ERROR that the function raised, or NULL. */
 ErrorData  *brisk_try(void (*function) (void *), void *argument);
