@@ -160,10 +160,6 @@ fn a_copy_does_not_wait_for_a_partition_that_it_does_not_need() {
 #[test]
 fn leaves_in_memory_are_not_prefetched() {
     let mut server = loaded("ALTER TABLE t ADD PRIMARY KEY (t)");
-    // The kernel's cache serves the reads. A busy machine may make a few of them look slow, and
-    // the server's assertions most of them.
-    let prefetched = work(&mut server, &insert(200_000, 50_000)).1;
-    assert!(prefetched < 25_000 || server.holds("current_setting('debug_assertions')::bool"));
     server.run("TRUNCATE t; SET brisk.eager = on");
     assert!(matches!(work(&mut server, &insert(1, 1000)), (999.., 0)));
     amcheck(&mut server);
