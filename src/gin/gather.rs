@@ -46,8 +46,7 @@ impl Lists {
     pub fn drain(&mut self, keys: &Keys, mut emit: impl FnMut(Record)) {
         const KEYS_AT_ONCE: usize = 256;
         self.settle();
-        let (postings, mut items, mut payload) =
-            (std::mem::take(&mut self.postings), vec![], vec![]);
+        let (postings, mut items, mut payload) = (self.postings.take(), vec![], vec![]);
         let mut sort_keys = vec![(Bytes::new(), false); KEYS_AT_ONCE.min(postings.len())];
         for first in (0..postings.len()).step_by(KEYS_AT_ONCE) {
             check_for_interrupts();

@@ -81,6 +81,8 @@ pub struct Postings {
     long_keys: Vec<u8>,
     queue: Vec<(Name, Item)>,
     outside: usize,
+    /// How many keys to make room for when the first comes.
+    expected: usize,
 }
 
 #[inline(always)]
@@ -110,6 +112,13 @@ impl Postings {
             + self.numbers.capacity() * 6
             + self.long_keys.len()
             + self.outside
+    }
+
+    /// Takes the lists and their memory. As many keys are likely to come again, and a table that is
+    /// sized for them from the start is never hashed anew.
+    pub fn take(&mut self) -> Self {
+        let expected = self.len();
+        std::mem::replace(self, Self { expected, ..Self::default() })
     }
 
     pub fn find(&self, key: &[u8]) -> Option<usize> {
@@ -180,7 +189,8 @@ impl Postings {
 
     fn add_key(&mut self, key: &[u8]) -> Result<usize, OutOfMemory> {
         let refused = || OutOfMemory(key.len());
-        let Self { hasher, numbers, lists, long_keys, .. } = self;
+        let Self { hasher, numbers, lists, long_keys, expected, .. } = self;
+        let room = std::mem::take(expected).max(1);
         let number = u32::try_from(lists.len()).map_err(|_| refused())?;
         let name = short_name(key).unwrap_or_else(|| {
             (long_keys.len() as u128 | (key.len() as u128) << 64 | u128::from(LONG) << 120)
@@ -190,10 +200,10 @@ impl Postings {
             long_keys.try_reserve(key.len()).map_err(|_| refused())?;
             long_keys.extend_from_slice(key);
         }
-        lists.try_reserve(1).map_err(|_| refused())?;
+        lists.try_reserve(room).map_err(|_| refused())?;
         lists.push(List { name, differences: SmallVec::new(), last: 0 });
         let hash = |&number: &u32| hash_key(hasher, lists[number as usize].key(long_keys));
-        numbers.try_reserve(1, hash).map_err(|_| refused())?;
+        numbers.try_reserve(room, hash).map_err(|_| refused())?;
         numbers.insert_unique(hash(&number), number, hash);
         Ok(number as usize)
     }

@@ -51,6 +51,8 @@ fn a_table_agrees_with_a_map() {
     table.settle().unwrap();
     assert!(table.len() == model.len() && table.find(&[50]).is_none());
     assert!((200_000..1_000_000).contains(&table.footprint()));
+    let (table, emptied) = (table.take(), table);
+    assert_eq!(emptied.footprint(), 0);
     for (key, mut expected) in model {
         let (number, mut items) = (table.find(&key).unwrap(), Vec::new());
         table.for_each_item(number, |item| items.push(item));

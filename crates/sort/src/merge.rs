@@ -149,19 +149,24 @@ impl<'a, H: Host> Merge<'a, H> {
     pub fn next_record(&mut self) -> Option<Record<'_>> {
         self.advance().map(Record::read)
     }
-}
 
-impl<H: Host> Source for Merge<'_, H> {
-    fn refill(&mut self, block: &mut Vec<u8>) {
-        if let ([only], false) = (&mut self.cursors[..], self.is_lent)
+    /// Puts about `bytes` of the next records into the empty `block`.
+    pub(crate) fn fill(&mut self, block: &mut Vec<u8>, bytes: usize) {
+        if let ([only], false, BLOCK_BYTES) = (&mut self.cursors[..], self.is_lent, bytes)
             && only.offset == 0
         {
             std::mem::swap(block, &mut only.block);
             return only.settle(self.host);
         }
-        while block.len() < BLOCK_BYTES {
+        while block.len() < bytes {
             let Some(rest) = self.advance() else { break };
             block.extend_from_slice(record::stored(rest));
         }
+    }
+}
+
+impl<H: Host> Source for Merge<'_, H> {
+    fn refill(&mut self, block: &mut Vec<u8>) {
+        self.fill(block, BLOCK_BYTES);
     }
 }

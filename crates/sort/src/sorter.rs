@@ -62,7 +62,7 @@ impl<H: Host> Sorter<H> {
         self.arena.sort(&self.host);
         let mut sources = std::mem::take(&mut self.held).into_sources();
         sources.push(Box::new(&mut self.arena));
-        let file = self.file.get_or_insert_with(|| RunFile::create(&self.host));
+        let file = self.file.get_or_insert_with(|| RunFile::create(self.memory, &self.host));
         self.runs.push_back(file.write(Merge::new(sources, &self.host), &self.host));
         self.arena.clear();
     }
@@ -88,18 +88,15 @@ impl<H: Host> Sorter<H> {
 
     /// Sorts what is left, and returns sources that are few enough to merge within the memory.
     pub fn finish(mut self) -> Vec<Box<dyn Source>> {
-        if self.runs.is_empty() {
+        let Some(file) = self.file.clone() else {
             self.arena.sort(&self.host);
             let mut sources = self.held.into_sources();
             sources.extend((!self.arena.is_empty()).then(|| Box::new(self.arena) as _));
             return sources;
-        }
+        };
         self.spill_now();
-        // A block's vector grows to twice the block size at most.
-        let fan_in = self.memory / (2 * BLOCK_BYTES);
-        while self.runs.len() > fan_in {
-            let sources = self.take_runs(fan_in.min(self.runs.len() - fan_in + 1));
-            let file = self.file.as_ref().expect("runs are in the file");
+        while self.runs.len() > file.fan_in() {
+            let sources = self.take_runs(file.fan_in().min(self.runs.len() - file.fan_in() + 1));
             self.runs.push_back(file.write(Merge::new(sources, &self.host), &self.host));
         }
         self.take_runs(self.runs.len())

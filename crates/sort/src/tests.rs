@@ -87,13 +87,16 @@ fn memory_sort_matches_the_standard_sort() {
 #[test]
 fn more_runs_than_memory_can_merge_take_another_pass() {
     let host = TestHost::default();
-    let mut input = records(1, 300_000, 3, 3);
-    let sorter = fill(&input, 0, &host);
-    assert!(sorter.runs_spilled() > 12);
-    let sources = sorter.finish();
-    assert_eq!(sources.len(), 8);
-    input.sort();
-    assert!(drain(Merge::new(sources, &host)) == input);
+    // Short records go in short blocks, so that more runs fit the memory.
+    for (count, prefix, fan_in) in [(400_000, 150, 62), (300, 60_000, 8)] {
+        let mut input = records(1, count, prefix, 3);
+        let sorter = fill(&input, 0, &host);
+        assert!(sorter.runs_spilled() > fan_in);
+        let sources = sorter.finish();
+        assert_eq!(sources.len(), fan_in);
+        input.sort();
+        assert!(drain(Merge::new(sources, &host)) == input);
+    }
 }
 
 #[test]
