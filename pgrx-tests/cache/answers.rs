@@ -1,6 +1,7 @@
 //! Every kind of value, condition and aggregate against the heap, in cached and in changed blocks.
 
 use super::Server;
+use crate::server_tests::harness::seed;
 
 /// A type, a random value, and its edges.
 const TYPES: &[(&str, &str, &str)] = &[
@@ -88,6 +89,46 @@ fn every_type() {
                 }
             }
         }
+    }
+}
+
+/// Where a value lies in a row depends on all before it, and older rows lack the later columns.
+#[test]
+fn columns_behind_any_others() {
+    let (mut server, mut rng) = (server(), fastrand::Rng::with_seed(seed()));
+    for _ in 0..6 {
+        server.run("DROP TABLE IF EXISTS t; CREATE TABLE t (id int)");
+        let (mut names, mut values) = (vec!["id".to_owned()], vec!["i".to_owned()]);
+        for number in 0..20 {
+            let (column, value, edges) = TYPES[rng.usize(..TYPES.len())];
+            let name = column.split(" COLLATE").next().unwrap();
+            let edges = format!("ARRAY[{edges}]::{name}[]");
+            let default = if rng.bool() { format!("({edges})[1]") } else { "NULL".into() };
+            server.run(&format!("ALTER TABLE t ADD c{number} {column} DEFAULT {default}"));
+            names.push(format!("c{number}"));
+            values.push(format!(
+                "CASE WHEN i % 2 = 0 OR random() < 0.7 THEN coalesce(({edges})[i % 9], ({value})::{name}) END"
+            ));
+            server.run(&format!(
+                "INSERT INTO t SELECT {} FROM generate_series(1, 40) i",
+                values.join(", ")
+            ));
+            if rng.usize(..5) == 0 {
+                let at = rng.usize(1..names.len());
+                server.run(&format!("ALTER TABLE t DROP {}", names.remove(at)));
+                values.remove(at);
+            }
+        }
+        rng.shuffle(&mut names);
+        let chosen = names[..names.len() / 2].join(", ");
+        server.run("VACUUM ANALYZE t");
+        server.run(&format!("SELECT brisk.cache('t', '{{{chosen}}}')"));
+        let query = format!("SELECT {chosen} FROM t");
+        assert!(server.blocks(&query)[0] > 0);
+        assert_eq!(server.matches_heap(&query).len(), 800);
+        server.run("DELETE FROM t WHERE id % 10 = 0");
+        assert!(server.blocks(&query)[1] > 0);
+        assert_eq!(server.matches_heap(&query).len(), 720);
     }
 }
 

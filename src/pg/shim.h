@@ -214,7 +214,6 @@ typedef struct BriskBlocks
 	Relation	table;
 	Snapshot	snapshot;
 	BufferAccessStrategy strategy;
-	TupleTableSlot *slot;
 	Buffer		buffer;
 	Buffer		map;
 } BriskBlocks;

@@ -14,7 +14,6 @@ void
 brisk_blocks_open(BriskBlocks *reader, Relation table, Snapshot snapshot)
 {
 	*reader = (BriskBlocks) {.table = table, .snapshot = snapshot};
-	reader->slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
 	/* As in a sequential scan, a large table must not push all else out of shared buffers. */
 	if (RelationGetNumberOfBlocks(table) > (BlockNumber) NBuffers / 4)
 		reader->strategy = GetAccessStrategy(BAS_BULKREAD);
@@ -57,7 +56,6 @@ brisk_blocks_close(BriskBlocks *reader)
 		ReleaseBuffer(reader->map);
 	if (reader->strategy != NULL)
 		FreeAccessStrategy(reader->strategy);
-	ExecDropSingleTupleTableSlot(reader->slot);
 }
 
 /*
@@ -99,6 +97,48 @@ brisk_blocks_unchanged(BriskBlocks *reader, BlockNumber first, uint32 blocks, co
 	return blocks;
 }
 
+/* A row, and where the columns that have been read of it end. Its data starts at full alignment. */
+typedef struct Cursor
+{
+	HeapTupleHeader header;
+	uintptr_t	offset;
+} Cursor;
+
+/*
+ * Reads the next column of all rows. Unlike a slot, which goes row by row, this looks at the column's
+ * definition once, and no row's loads wait for another's.
+ */
+static void
+read_column(TupleDesc desc, AttrNumber number, Cursor *rows, int count, Datum *restrict values, bool *restrict nulls)
+{
+	Form_pg_attribute column = TupleDescAttr(desc, number - 1);
+	int			length = column->attlen;
+	bool		is_by_value = column->attbyval;
+	uintptr_t	alignment = att_align_nominal(1, column->attalign);
+
+	for (int row = 0; row < count; row++)
+	{
+		HeapTupleHeader header = rows[row].header;
+		char	   *start = (char *) header;
+		uintptr_t	offset = rows[row].offset;
+
+		if (number > HeapTupleHeaderGetNatts(header))
+		{
+			values[row] = getmissingattr(desc, number, &nulls[row]);
+			continue;
+		}
+		values[row] = 0;
+		nulls[row] = (header->t_infomask & HEAP_HASNULL) && att_isnull(number - 1, header->t_bits);
+		if (nulls[row])
+			continue;
+		/* A varlena with a short header is not aligned. */
+		if (length != -1 || !VARATT_NOT_PAD_BYTE(start + offset))
+			offset = TYPEALIGN(alignment, offset);
+		values[row] = fetch_att(start + offset, is_by_value, length);
+		rows[row].offset = att_addlength_pointer(offset, length, start + offset);
+	}
+}
+
 /*
  * Reads some columns of the rows that the snapshot sees. Each column has BRISK_BLOCK_ROWS places in
  * the arrays, and the values last until the next block is pinned.
@@ -107,8 +147,7 @@ BriskBlock
 brisk_blocks_read(BriskBlocks *reader, BlockNumber block, const AttrNumber *columns, int count, Datum *values, bool *nulls)
 {
 	Page		page = pin(reader, block);
-	TupleTableSlot *slot = reader->slot;
-	HeapTupleData tuples[MaxHeapTuplesPerPage];
+	Cursor		rows[MaxHeapTuplesPerPage];
 	BriskBlock	result = {0};
 	AttrNumber	last_column = 0;
 	OffsetNumber last_offset;
@@ -133,37 +172,40 @@ brisk_blocks_read(BriskBlocks *reader, BlockNumber block, const AttrNumber *colu
 	for (OffsetNumber offset = FirstOffsetNumber; offset <= last_offset && result.rows < MaxHeapTuplesPerPage; offset++)
 	{
 		ItemId		item = PageGetItemId(page, offset);
-		HeapTuple	tuple = &tuples[result.rows];
+		HeapTupleData tuple;
 		bool		is_visible;
 
 		if (!ItemIdIsNormal(item))
 			continue;
-		tuple->t_data = (HeapTupleHeader) PageGetItem(page, item);
-		tuple->t_len = ItemIdGetLength(item);
-		tuple->t_tableOid = RelationGetRelid(reader->table);
-		ItemPointerSet(&tuple->t_self, block, offset);
-		__builtin_prefetch(tuple->t_data);
-		__builtin_prefetch((char *) tuple->t_data + 32);
-		is_visible = sees_all || HeapTupleSatisfiesVisibility(tuple, reader->snapshot, reader->buffer);
+		tuple.t_data = (HeapTupleHeader) PageGetItem(page, item);
+		tuple.t_len = ItemIdGetLength(item);
+		tuple.t_tableOid = RelationGetRelid(reader->table);
+		ItemPointerSet(&tuple.t_self, block, offset);
+		__builtin_prefetch((char *) tuple.t_data + tuple.t_len - 1);
+		is_visible = sees_all || HeapTupleSatisfiesVisibility(&tuple, reader->snapshot, reader->buffer);
 		if (is_serializable)
-			HeapCheckForSerializableConflictOut(is_visible, reader->table, tuple, reader->buffer, reader->snapshot);
+			HeapCheckForSerializableConflictOut(is_visible, reader->table, &tuple, reader->buffer, reader->snapshot);
+		rows[result.rows] = (Cursor) {tuple.t_data, tuple.t_data->t_hoff};
 		result.rows += is_visible;
 	}
 	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
 
 	for (int i = 0; i < count; i++)
 		last_column = Max(last_column, columns[i]);
-	for (int row = 0; row < result.rows && count > 0; row++)
+	for (AttrNumber column = 1; column <= last_column; column++)
 	{
-		ExecStoreHeapTuple(&tuples[row], slot, false);
-		slot_getsomeattrs(slot, last_column);
+		Datum		column_values[MaxHeapTuplesPerPage];
+		bool		column_nulls[MaxHeapTuplesPerPage];
+
+		read_column(RelationGetDescr(reader->table), column, rows, result.rows, column_values, column_nulls);
 		for (int i = 0; i < count; i++)
 		{
-			values[i * BRISK_BLOCK_ROWS + row] = slot->tts_values[columns[i] - 1];
-			nulls[i * BRISK_BLOCK_ROWS + row] = slot->tts_isnull[columns[i] - 1];
+			if (columns[i] != column)
+				continue;
+			memcpy(values + i * BRISK_BLOCK_ROWS, column_values, result.rows * sizeof(Datum));
+			memcpy(nulls + i * BRISK_BLOCK_ROWS, column_nulls, result.rows * sizeof(bool));
 		}
 	}
-	ExecClearTuple(slot);
 	pgstat_count_index_tuples(reader->table, result.rows);	/* the counter of a sequential scan's rows */
 	return result;
 }
