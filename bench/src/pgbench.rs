@@ -6,8 +6,6 @@ use brisk_cluster::run;
 use crate::report::{Report, Target};
 use crate::server::Server;
 
-const SECONDS: &str = "3";
-
 pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
     let databases = [
         ("plain", ""),
@@ -33,12 +31,12 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
 
     let rounds = 2 * server.rounds + 1;
     let [key, brisk] = server.interleave(rounds, ["plain", "brisk"], |server, database| {
-        throughput(server, database, &["--select-only", "--protocol=prepared"])
+        throughput(server, database, &["--select-only", "--protocol=prepared", "--time=3"])
     })?;
     report.add("pgbench -S -M prepared", "tps", brisk, ("primary key", key), Target::AtLeast(0.9));
     let [plain, installed] =
         server.interleave(rounds, ["plain", "installed"], |server, database| {
-            throughput(server, database, &["--select-only"])
+            throughput(server, database, &["--select-only", "--time=3"])
         })?;
     report.add(
         "pgbench -S on the primary key",
@@ -52,21 +50,22 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
 }
 
 /// The usual transaction, with the library loaded and without. Its commits do not wait for the
-/// disk, which would hide a cost.
+/// disk, which would hide a cost. Throughput dips every few seconds, so the turns are short: long ones
+/// can fall in step with that, and give all the dips to one side.
 pub fn writes(server: &mut Server, report: &mut Report) -> Result<()> {
     let scale = server.rows.div_ceil(100_000).to_string();
     server.run("CREATE DATABASE plain")?;
     run(server.cluster.program("pgbench").args(["--initialize", "--scale", &scale, "plain"]))?;
-    let [without, with] = server.interleave(4 * server.rounds + 1, ["", "pg_brisk"], |server, library| {
+    let [without, with] = server.interleave(12 * server.rounds + 3, ["", "pg_brisk"], |server, library| {
         let target = format!("dbname=plain options='-c synchronous_commit=off -c session_preload_libraries={library}'");
-        throughput(server, &target, &["--protocol=prepared"])
+        throughput(server, &target, &["--protocol=prepared", "--time=1"])
     })?;
     report.add("pgbench -M prepared", "tps", with, ("not loaded", without), Target::AtLeast(0.97));
     server.run("DROP DATABASE plain")
 }
 
 fn throughput(server: &Server, database: &str, options: &[&str]) -> Result<f64> {
-    let usual = ["--no-vacuum", "--client=4", "--jobs=2", "--time", SECONDS];
+    let usual = ["--no-vacuum", "--client=4", "--jobs=2"];
     let output = run(server.cluster.program("pgbench").args(usual).args(options).arg(database))?;
     let figure = output.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next());
     Ok(figure.context("pgbench printed no throughput")?.parse()?)
