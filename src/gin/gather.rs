@@ -27,8 +27,14 @@ impl Lists {
     /// May allocate in the current memory context.
     #[inline(always)]
     pub fn add(&mut self, keys: &Keys, key: Key, item: Item) {
-        keys.images.write(&keys.gin, key, &mut self.image);
-        self.postings.add(&self.image, item).unwrap_or_else(|refusal| out_of_memory(refusal));
+        let outcome = match keys.images.packed(key) {
+            Some((image, length)) => self.postings.add_packed(image, length, item),
+            None => {
+                keys.images.write(&keys.gin, key, &mut self.image);
+                self.postings.add(&self.image, item)
+            }
+        };
+        outcome.unwrap_or_else(|refusal| out_of_memory(refusal));
     }
 
     /// Comes between adding and reading.

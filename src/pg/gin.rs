@@ -69,6 +69,9 @@ impl<'a> Key<'a> {
     }
 }
 
+/// Stands for a value that is NULL or has no keys.
+const NO_KEY: &[sys::Datum] = &[sys::Datum::null()];
+
 /// The storage parameters of a GIN index.
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -133,40 +136,44 @@ impl Gin {
     }
 
     /// Visits the keys of a row. One may come more than once.
-    #[inline]
+    #[inline(always)]
     pub fn extract(&self, row: Row, mut visit: impl FnMut(Key)) {
         for column in 0..self.index.columns() {
-            let mut special =
-                |category: u32| visit(Key::new(column, category as i32, sys::Datum::null()));
-            let Some(value) = row.get(column) else {
-                special(sys::GIN_CAT_NULL_ITEM);
-                continue;
+            let (keys, nulls, category) = match row.get(column).map(|it| self.keys_in(column, it)) {
+                None => (NO_KEY, &[][..], sys::GIN_CAT_NULL_ITEM),
+                Some(([], _)) => (NO_KEY, &[][..], sys::GIN_CAT_EMPTY_ITEM),
+                Some((keys, nulls)) => (keys, nulls, sys::GIN_CAT_NORM_KEY),
             };
-            let (mut count, mut nulls) = (0_i32, ptr::null_mut::<bool>());
-            // SAFETY: these are an extraction function's arguments. It returns null, or `count` keys
-            // and perhaps as many flags.
-            let keys = unsafe {
-                let function = &raw mut (*self.state).extractValueFn[column];
-                let outputs = ((&raw mut count).into(), (&raw mut nulls).into());
-                sys::FunctionCall3Coll(
-                    function,
-                    self.comparator(column).1,
-                    value.0,
-                    outputs.0,
-                    outputs.1,
-                )
-                .cast_mut_ptr::<sys::Datum>()
-            };
-            if keys.is_null() || count <= 0 {
-                special(sys::GIN_CAT_EMPTY_ITEM);
-                continue;
-            }
-            for at in 0..count as usize {
-                // SAFETY: as above.
-                let (key, is_null) = unsafe { (*keys.add(at), !nulls.is_null() && *nulls.add(at)) };
-                let category = if is_null { sys::GIN_CAT_NULL_KEY } else { sys::GIN_CAT_NORM_KEY };
+            // With one call, `visit` is inlined, and a key never leaves the registers.
+            for (at, &key) in keys.iter().enumerate() {
+                let is_null = nulls.get(at) == Some(&true);
+                let category = if is_null { sys::GIN_CAT_NULL_KEY } else { category };
                 visit(Key::new(column, category as i32, key));
             }
+        }
+    }
+
+    /// A value's keys, in the current memory context, and which of them are NULL if any is.
+    #[inline]
+    fn keys_in<'a>(&self, column: usize, value: Value<'a>) -> (&'a [sys::Datum], &'a [bool]) {
+        let (mut count, mut nulls) = (0_i32, ptr::null_mut::<bool>());
+        // SAFETY: these are an extraction function's arguments. It returns null, or `count` keys
+        // and perhaps as many flags.
+        unsafe {
+            let keys = sys::FunctionCall3Coll(
+                &raw mut (*self.state).extractValueFn[column],
+                self.comparator(column).1,
+                value.0,
+                (&raw mut count).into(),
+                (&raw mut nulls).into(),
+            )
+            .cast_mut_ptr::<sys::Datum>();
+            if keys.is_null() || count <= 0 {
+                return (&[], &[]);
+            }
+            let count = count as usize;
+            let nulls = if nulls.is_null() { &[] } else { slice::from_raw_parts(nulls, count) };
+            (slice::from_raw_parts(keys, count), nulls)
         }
     }
 

@@ -53,6 +53,17 @@ impl Images {
         true
     }
 
+    /// What [`Self::write`] would give for a key that is passed by value: a little-endian number
+    /// that starts with those bytes, and how many they are.
+    #[inline(always)]
+    pub fn packed(&self, key: Key) -> Option<(u128, usize)> {
+        let ((Storage::Word, length), value) = (self.0[key.column()], key.value()?) else {
+            return None;
+        };
+        let class = u16::from_le_bytes(key.class());
+        Some((u128::from(class) | u128::from(value.word()) << 16, 2 + length))
+    }
+
     fn write_stored(gin: &Gin, key: Key, out: &mut Bytes) {
         let stored = gin.key_of(gin.bare_entry(key)).value().expect("the key has a value");
         out[1] |= STORED;

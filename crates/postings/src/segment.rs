@@ -1,7 +1,8 @@
 //! GIN's compressed form of ascending items: the first as a TID, the length of the rest, and then
 //! the differences as base-128 numbers, padded to an even length.
 
-use crate::{Item, OFFSET_BITS, read_numbers, write_number};
+use crate::numbers::{LONGEST_NUMBER, base_128};
+use crate::{Item, OFFSET_BITS};
 
 const HEADER: usize = 8;
 
@@ -11,19 +12,19 @@ pub fn write(items: &[Item], limit: usize, out: &mut Vec<u8>) -> usize {
     let (start, block) = (out.len(), items[0] >> OFFSET_BITS);
     let header = [block >> 16, block, items[0] & ((1 << OFFSET_BITS) - 1), 0];
     out.extend(header.into_iter().flat_map(|half| (half as u16).to_ne_bytes()));
-    let mut count = 1;
+    let room = (limit - HEADER).min((items.len() - 1) * LONGEST_NUMBER);
+    out.resize(start + HEADER + room + LONGEST_NUMBER, 0);
+    let (differences, mut length, mut count) = (&mut out[start + HEADER..], 0, 1);
     for pair in items.windows(2) {
-        let length = out.len();
-        write_number(pair[1] - pair[0], |byte| out.push(byte));
-        if out.len() - start > limit {
-            out.truncate(length);
+        let (bytes, used) = base_128(pair[1] - pair[0]);
+        if length + used > room {
             break;
         }
-        count += 1;
+        differences[length..][..LONGEST_NUMBER].copy_from_slice(&bytes);
+        (length, count) = (length + used, count + 1);
     }
-    let length = out.len() - start - HEADER;
     out[start + 6..start + HEADER].copy_from_slice(&(length as u16).to_ne_bytes());
-    out.extend((length % 2 == 1).then_some(0));
+    out.truncate(start + HEADER + length.next_multiple_of(2));
     count
 }
 
@@ -49,12 +50,17 @@ impl<'a> Segment<'a> {
     /// Appends the items.
     #[inline]
     pub fn read(self, out: &mut Vec<Item>) {
-        let mut item = self.first;
-        out.reserve(self.differences.len() + 1);
-        out.push(item);
-        read_numbers(self.differences, |difference| {
-            item = item.wrapping_add(difference);
-            out.push(item);
-        });
+        let start = out.len() + 1;
+        out.resize(start + self.differences.len(), self.first);
+        let (items, mut item, mut count, mut shift) = (&mut out[start..], self.first, 0, 0_u32);
+        // Every byte stores the sum so far, and a number's last byte keeps it.
+        for &byte in self.differences {
+            let goes_on = byte >> 7;
+            item = item.wrapping_add(Item::from(byte & 0x7F).wrapping_shl(shift));
+            items[count] = item;
+            count += usize::from(1 - goes_on);
+            shift = (shift + 7) * u32::from(goes_on);
+        }
+        out.truncate(start + count);
     }
 }

@@ -7,13 +7,10 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use prefetch_index::prefetch_index;
-use smallvec::SmallVec;
 
-use crate::{Item, read_numbers, write_number};
+use crate::Item;
+use crate::numbers::Numbers;
 
-/// What the allocator adds to each allocation.
-const OVERHEAD: usize = 16;
-const LONGEST_NUMBER: usize = 10;
 const QUEUE: usize = 48;
 
 /// The system refused about this many bytes.
@@ -45,7 +42,12 @@ fn short_name(key: &[u8]) -> Option<Name> {
         8..16 => ends::<8>(key),
         _ => return None,
     };
-    Some((bytes | (key.len() as u128) << 120).to_le_bytes())
+    Some(name_of(bytes, key.len()))
+}
+
+#[inline(always)]
+fn name_of(bytes: u128, length: usize) -> Name {
+    (bytes | (length as u128) << 120).to_le_bytes()
 }
 
 /// One line of the cache. Many keys have so few items that this is all that they take.
@@ -53,9 +55,11 @@ fn short_name(key: &[u8]) -> Option<Name> {
 struct List {
     name: Name,
     /// Signed, since a table reuses space and is not always scanned from its start.
-    differences: SmallVec<[u8; 32]>,
+    differences: Numbers,
     last: Item,
 }
+
+const _: () = assert!(size_of::<List>() == 64);
 
 impl List {
     #[inline]
@@ -65,10 +69,6 @@ impl List {
             LONG => &long_keys[name as u64 as usize..][..(name >> 64) as u32 as usize],
             length => &self.name[..length.into()],
         }
-    }
-
-    fn bytes_outside(&self) -> usize {
-        if self.differences.spilled() { self.differences.capacity() + OVERHEAD } else { 0 }
     }
 }
 
@@ -135,6 +135,19 @@ impl Postings {
     #[inline(always)]
     pub fn add(&mut self, key: &[u8], item: Item) -> Result<(), OutOfMemory> {
         let Some(name) = short_name(key) else { return self.add_by_key(key, item) };
+        self.enqueue(name, item)
+    }
+
+    /// The same for a key that is the first `length` bytes of a little-endian number, at most 15.
+    /// Reading back bytes that were stored piecemeal would stall the processor.
+    #[inline(always)]
+    pub fn add_packed(&mut self, key: u128, length: usize, item: Item) -> Result<(), OutOfMemory> {
+        assert!(length < LONG.into());
+        self.enqueue(name_of(key & ((1 << (8 * length)) - 1), length), item)
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, name: Name, item: Item) -> Result<(), OutOfMemory> {
         self.queue.push((name, item));
         if self.queue.len() == QUEUE { self.settle() } else { Ok(()) }
     }
@@ -149,7 +162,7 @@ impl Postings {
             prefetch_index(&self.lists, *guess);
         }
         for list in guesses.iter().filter_map(|&guess| self.lists.get(guess)) {
-            prefetch_index(&list.differences, list.differences.len());
+            list.differences.prefetch_end();
         }
         for (at, guess) in guesses.into_iter().enumerate().take(self.queue.len()) {
             let (name, item) = self.queue[at];
@@ -172,18 +185,9 @@ impl Postings {
     fn append(&mut self, number: usize, item: Item) -> Result<(), OutOfMemory> {
         let list = &mut self.lists[number];
         let difference = item.wrapping_sub(std::mem::replace(&mut list.last, item)) as i64;
-        if difference == 0 {
-            return Ok(());
+        if difference != 0 {
+            self.outside += list.differences.push((difference << 1 ^ difference >> 63) as u64)?;
         }
-        if list.differences.len() + LONGEST_NUMBER > list.differences.capacity() {
-            self.outside -= list.bytes_outside();
-            let length = list.differences.len() * 3 / 2 + 96;
-            list.differences.try_grow(length).map_err(|_| OutOfMemory(length))?;
-            self.outside += list.bytes_outside();
-        }
-        write_number((difference << 1 ^ difference >> 63) as u64, |byte| {
-            list.differences.push(byte)
-        });
         Ok(())
     }
 
@@ -201,7 +205,7 @@ impl Postings {
             long_keys.extend_from_slice(key);
         }
         lists.try_reserve(room).map_err(|_| refused())?;
-        lists.push(List { name, differences: SmallVec::new(), last: 0 });
+        lists.push(List { name, differences: Numbers::default(), last: 0 });
         let hash = |&number: &u32| hash_key(hasher, lists[number as usize].key(long_keys));
         numbers.try_reserve(room, hash).map_err(|_| refused())?;
         numbers.insert_unique(hash(&number), number, hash);
@@ -217,7 +221,7 @@ impl Postings {
     #[inline]
     pub fn for_each_item(&self, number: usize, mut visit: impl FnMut(Item)) {
         let mut item: Item = 0;
-        read_numbers(&self.lists[number].differences, |number| {
+        self.lists[number].differences.for_each(|number| {
             item = item.wrapping_add(number >> 1 ^ (number & 1).wrapping_neg());
             visit(item);
         });

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
+use crate::numbers::base_128;
 use crate::segment::{self, Segment};
 use crate::{Item, Postings, Union};
 
@@ -17,6 +18,17 @@ fn a_segment_has_gins_layout() {
     let first = 0x0001_0002 << 11 | 3;
     assert_eq!(segment::write(&[first, first + 1, first + 301], 256, &mut bytes), 3);
     assert_eq!(bytes, [1, 0, 2, 0, 3, 0, 3, 0, 1, 0xAC, 2, 0]);
+}
+
+#[test]
+fn numbers_of_every_length_have_gins_bytes() {
+    for number in (0..56).flat_map(|bits| [(1_u64 << bits) - 1, 1 << bits, (2 << bits) - 1]) {
+        let digits = (number | 1).ilog2() as usize / 7 + 1;
+        let expected = std::array::from_fn(|at| {
+            (number >> (7 * at)) as u8 & 0x7F | u8::from(at + 1 < digits) << 7
+        });
+        assert_eq!(base_128(number), (expected, digits), "{number}");
+    }
 }
 
 #[test]
@@ -45,7 +57,12 @@ fn a_table_agrees_with_a_map() {
     for _ in 0..50_000 {
         let key = vec![random.u8(..50); random.usize(..40)];
         let item = if random.bool() { random.u64(1..1 << 43) } else { random.u64(1..4) };
-        table.add(&key, item).unwrap();
+        if key.len() < 16 && random.bool() {
+            let padded = std::array::from_fn(|at| key.get(at).copied().unwrap_or(0xFF));
+            table.add_packed(u128::from_le_bytes(padded), key.len(), item).unwrap();
+        } else {
+            table.add(&key, item).unwrap();
+        }
         model.entry(key).or_default().push(item);
     }
     table.settle().unwrap();
