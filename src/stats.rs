@@ -64,6 +64,7 @@ counters! {
     CACHE_BLOCKS_SERVED = "cache_blocks_served",
     CACHE_BLOCKS_RECHECKED = "cache_blocks_rechecked",
     CACHE_BLOCKS_FILLED = "cache_blocks_filled",
+    STATEMENTS_WATCHED = "statements_watched",
     ROWS_BATCHED = "rows_batched",
     LEAVES_PREFETCHED = "leaves_prefetched",
     LEAVES_DELEGATED = "leaves_delegated",

@@ -41,6 +41,34 @@ fn every_kind_of_statement_is_batched_after_its_first_rows() {
 }
 
 #[test]
+fn only_statements_that_may_change_several_rows_are_watched() {
+    let mut server = server(&["enable_bitmapscan = off"]);
+    server.run(
+        "CREATE TABLE t (a int, b int, c int, k int, UNIQUE (a, b) INCLUDE (k));
+         CREATE INDEX ON t (c); CREATE INDEX ON t (k);
+         INSERT INTO t SELECT i % 2, nullif(i / 2, 0), 5, 0 FROM generate_series(0, 1999) i;
+         INSERT INTO t SELECT 2, NULL, 6, 0 FROM generate_series(1, 1000); ANALYZE t",
+    );
+    let cases = [
+        ("a = 1 AND b = 7", false),
+        ("b = 7 AND a = (SELECT 1) AND k % 1 = 0", false),
+        ("a = 1", true),
+        ("a = 1 AND b > 0", true),
+        ("a = 1 AND b = ANY (ARRAY(SELECT generate_series(1, 1000)))", true),
+        ("a = 2 AND b IS NULL", true),
+        ("c = 5", true),
+    ];
+    for (condition, has_many) in cases {
+        let sql = format!("UPDATE t SET k = k + 1 WHERE {condition}");
+        let watched = server.counter("statements_watched");
+        assert_eq!(server.counts("rows_batched", &sql) > 0, has_many, "{sql}");
+        assert_eq!(server.counter("statements_watched") > watched, has_many, "{sql}");
+    }
+    assert_eq!(server.counts("statements_watched", "INSERT INTO t VALUES (3, 3)"), 0);
+    amcheck(&mut server);
+}
+
+#[test]
 fn nothing_waits_where_the_statement_searches_its_own_entries() {
     let mut server = loaded(
         "CREATE INDEX ON t (k); ALTER TABLE t ADD PRIMARY KEY (id); SET brisk.eager = on;

@@ -10,7 +10,7 @@ use crate::pg::hooks::{self, Listener};
 use crate::pg::input::Input;
 use crate::pg::relation::Index;
 use crate::pg::statement::{Reader, Statement};
-use crate::settings;
+use crate::{settings, stats};
 
 /// A client that has to go and get its entries, since its indexes are not ours.
 pub trait Feeder {
@@ -51,6 +51,7 @@ impl<F: Feeder> Listener for Scopes<F> {
     }
 
     fn run(statement: Statement, execute: impl FnOnce(&Statement) -> Result<(), Failure>) {
+        stats::STATEMENTS_WATCHED.add(1);
         let scope = Rc::new(Scope::new(statement));
         let _outer = Restore(INNERMOST.replace(Some(Rc::clone(&scope))));
         match execute(&scope.statement) {

@@ -86,13 +86,35 @@ impl Statement {
         }
     }
 
+    /// Whether the input is one row of values, or a search for one whole key of a unique index. The
+    /// planner's estimate would not do: it is also one for a table that has just been filled.
+    ///
     /// # Safety
     /// [`Self::makes_entries`] holds.
     #[inline]
     pub(super) unsafe fn is_single_row(query: *mut sys::QueryDesc) -> bool {
-        // SAFETY: the top node has an input.
-        let input = unsafe { &*(*(*query).planstate).lefttree };
-        input.type_ == sys::NodeTag::T_ResultState && input.lefttree.is_null()
+        // SAFETY: the top node has an input, whose tag gives its type. A scan that is about to run
+        // has opened its index, and has this many keys.
+        unsafe {
+            let input = (*(*query).planstate).lefttree;
+            match (*input).type_ {
+                sys::NodeTag::T_ResultState => (*input).lefttree.is_null(),
+                sys::NodeTag::T_IndexScanState => {
+                    let scan = &*input.cast::<sys::IndexScanState>();
+                    let index = &*(*scan.iss_RelationDesc).rd_index;
+                    let names_one_value = |column: i16| {
+                        let key = &*scan.iss_ScanKeys.add(column as usize);
+                        key.sk_attno == column + 1
+                            && u32::from(key.sk_strategy) == sys::BTEqualStrategyNumber
+                            && key.sk_flags as u32 & (sys::SK_SEARCHARRAY | sys::SK_SEARCHNULL) == 0
+                    };
+                    index.indisunique
+                        && scan.iss_NumScanKeys >= index.indnkeyatts.into()
+                        && (0..index.indnkeyatts).all(names_one_value)
+                }
+                _ => false,
+            }
+        }
     }
 
     /// # Safety
