@@ -34,6 +34,12 @@ use_scratch() {
         chown postgres "$BRISK_SCRATCH"
     fi
     trap remove_scratch EXIT
+    # SIGKILL skips the trap, and a second SIGTERM, such as make passes on, cuts it short.
+    (
+        trap '' HUP INT TERM
+        tail --pid=$$ -f /dev/null
+        remove_scratch
+    ) &>/dev/null &
 }
 
 remove_scratch() {
