@@ -99,7 +99,7 @@ fn main() -> Result<()> {
             }
         }
         Some("demo") => {
-            let mut server = Server::start(count("ROWS", 1_000_000)?, count("ROUNDS", 1)?)?;
+            let mut server = Server::start(count("ROWS", 500_000)?, count("ROUNDS", 1)?)?;
             run(DEMO, &mut server, &mut report)?;
             report.print_against_stock(&server);
         }
