@@ -7,15 +7,14 @@ use std::{env, fs};
 
 use pgrx_pg_config::Pgrx;
 
-const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(build|insert|rescan)\
+const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(build|insert|rescan)|hashbuild\
     |standard_(ExecutorRun|ProcessUtility)|brisk_is_called_by_copy|brisk_report_copy_line\
     |brisk_output|brisk_serve_reads|brisk_is_being_reindexed|GetUserIdAndSecContext|gintuple_get_.*";
 const SOURCES: &[&str] = &[
     "src/pg/shim.c",
     "src/pg/btree.c",
     "src/pg/btree_build.c",
-    "src/pg/build_scan.c",
-    "src/pg/bulk.c",
+    "src/pg/build.c",
     "src/pg/cache_catalog.c",
     "src/pg/cache_expr.c",
     "src/pg/cache_memory.c",
@@ -29,9 +28,9 @@ const SOURCES: &[&str] = &[
 const TYPES: &str = "Brisk.*|GISTSTATE|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\
     |GistOptBufferingMode|MultirangeType|Gin(State|Options|TupleCollector|NullCategory|TernaryValue)\
     |Gin(Scan(Opaque|Key|Entry)|Btree|PageOpaque)(Data)?|GinBtreeStack|GinPlaceToPageRC|GinMetaPageData|GinStatsData|PostingItem\
-    |BTPageOpaqueData|BTCycleId";
-const CONSTANTS: &str =
-    "BRISK_.*|GIN_.*|BTP_.*|BT_IS_POSTING|BTREE_NONLEAF_FILLFACTOR|INDEX_ALT_TID_MASK|P_NONE";
+    |BTPageOpaqueData|BTCycleId|Hash(MetaPage|PageOpaque)Data|Bucket";
+const CONSTANTS: &str = "BRISK_.*|GIN_.*|BTP_.*|BT_IS_POSTING|BTREE_NONLEAF_FILLFACTOR|INDEX_ALT_TID_MASK\
+    |P_NONE|LH_.*|HASH_(MAGIC|VERSION)|HASHO_PAGE_ID|HASHSTANDARD_PROC";
 
 /// A pattern for every name that `src/pg` takes from `sys`. pgrx binds many of those functions too,
 /// but its guard would not carry their errors whole.

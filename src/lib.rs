@@ -8,6 +8,7 @@ mod build;
 mod cache;
 mod gin;
 mod gist;
+mod hash;
 mod opclass;
 mod pg;
 mod settings;
@@ -22,7 +23,7 @@ pgrx::pg_module_magic!(name, version);
 pub extern "C-unwind" fn _PG_init() {
     settings::register();
     batch::install::<btree::Btrees>();
-    pg::btree_hooks::install::<btree::Btrees>();
+    pg::build_hooks::install::<btree::Btrees, hash::HashIndexes>();
     cache::install();
     stats::install();
 }

@@ -6,6 +6,8 @@ pub static ENABLE_GIST_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_GIST_INSERT: GucSetting<bool> = GucSetting::<bool>::new(true);
 
 pub static ENABLE_BTREE_BUILD: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_HASH_BUILD: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_SHARED_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_UNIQUE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_PREFETCH: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -17,6 +19,7 @@ static BATCH_MEM: GucSetting<i32> = GucSetting::<i32>::new(64 << 10);
 
 static CACHE_SIZE: GucSetting<i32> = GucSetting::<i32>::new(1 << 20);
 static SKIP_VALIDATION: GucSetting<bool> = GucSetting::<bool>::new(false);
+static SPOIL_GUESSES: GucSetting<bool> = GucSetting::<bool>::new(false);
 
 /// In bytes.
 pub fn cache_size() -> usize {
@@ -27,6 +30,11 @@ pub fn cache_size() -> usize {
 #[inline]
 pub fn skips_validation() -> bool {
     cfg!(feature = "pg_test") && SKIP_VALIDATION.get()
+}
+
+/// Lets a test show that an index is right whatever the guess at its collation. Nor has it this one.
+pub fn spoils_guesses() -> bool {
+    cfg!(feature = "pg_test") && SPOIL_GUESSES.get()
 }
 
 /// In bytes.
@@ -56,6 +64,18 @@ pub fn register() {
         c"Builds ordinary B-trees by sorting their keys as bytes.",
         c"When off, PostgreSQL's own B-tree build runs.",
         &ENABLE_BTREE_BUILD,
+    );
+    switch(
+        c"brisk.enable_hash_build",
+        c"Builds ordinary hash indexes by sorting their entries by bucket.",
+        c"When off, PostgreSQL's own hash build runs.",
+        &ENABLE_HASH_BUILD,
+    );
+    switch(
+        c"brisk.enable_shared_scan",
+        c"Lets a command that rebuilds a table's B-trees read the table once for several.",
+        c"When off, each build reads the table.",
+        &ENABLE_SHARED_SCAN,
     );
     switch(
         c"brisk.enable_batching",
@@ -93,6 +113,12 @@ pub fn register() {
             c"Gives wrong answers.",
             c"This is for tests.",
             &SKIP_VALIDATION,
+        );
+        switch(
+            c"brisk.spoil_guesses",
+            c"Guesses wrongly at every collation.",
+            c"This is for tests.",
+            &SPOIL_GUESSES,
         );
     }
     switch(

@@ -131,7 +131,7 @@ impl Inserts {
             (Way::Sorted(former, batch), Check::None) => {
                 if let Some(tuple) = former.form(row, tid) {
                     *batch_bytes -= batch.bytes();
-                    scratch.run(|| batch.push(row, tuple, is_unchanged));
+                    scratch.run(|| batch.push(tuple, is_unchanged));
                     *batch_bytes += batch.bytes();
                     if batch.has_outgrown(insertion.index) {
                         statement.as_itself(None, || self.apply_batch(number));

@@ -51,8 +51,9 @@ pub fn of_table(statement: &Statement, table: &Table) -> Vec<Lane> {
             defers_errors = false;
             continue;
         };
-        let order = if tree.index.is_unique() { None } else { Order::new(&tree.index) };
-        let way = match (Former::new(&tree.index).filter(|_| defers), order) {
+        let order =
+            if tree.index.is_unique() || !defers { None } else { Order::rough(&tree.index) };
+        let way = match (defers.then(|| Former::new(&tree.index)), order) {
             (Some(former), Some(order)) => Way::Sorted(former, Batch::new(order)),
             (Some(former), None) if defers_errors => Way::Queued(former),
             _ => Way::Direct { can_preview: is_plain },

@@ -13,7 +13,7 @@ use self::insert::Inserts;
 use crate::batch::{self, Feeder, Scope};
 use crate::pg::am::Built;
 use crate::pg::btree::{self, Check, Route};
-use crate::pg::btree_hooks::Builds;
+use crate::pg::build_hooks::{Builds, Commands};
 use crate::pg::heap::Source;
 use crate::pg::input::Input;
 use crate::pg::relation::Index;
@@ -25,6 +25,16 @@ pub struct Btrees;
 impl Builds for Btrees {
     fn build(source: &Source) -> Option<Built> {
         build::build(source)
+    }
+}
+
+impl Commands for Btrees {
+    fn is_running() -> bool {
+        build::riders::is_in_command()
+    }
+
+    fn run(rebuilds_tables: bool, execute: impl FnOnce()) {
+        build::riders::run_command(rebuilds_tables, execute);
     }
 }
 

@@ -1,14 +1,12 @@
 //! The entries of a non-unique index, gathered and then applied by key, one visit to each leaf.
 
-use std::cmp::Ordering;
 use std::time::Duration;
 
-use brisk_keys::Bytes;
-use brisk_sort::{Merge, Sorter};
+use brisk_sort::{Merge, records};
 
 use super::order::Order;
 use super::prefetch::{Pace, Residency, Window};
-use crate::build::{SortHost, TieBreaker};
+use crate::build::{Server, Sorter};
 use crate::pg::btree::Btree;
 use crate::pg::memory::Scratch;
 use crate::pg::page::PAGE_BYTES;
@@ -16,7 +14,6 @@ use crate::pg::relation::Index;
 use crate::pg::session::{check_for_interrupts, nudge_wal_writer};
 use crate::pg::tuple::Tuple;
 use crate::pg::tuple_buffer::{TupleBuffer, Tuples};
-use crate::pg::value::Row;
 
 /// The sorted tuples are applied in parts of this size, which stay in the processor's cache.
 const PART_BYTES: usize = 256 << 10;
@@ -26,27 +23,17 @@ const SMALL_BATCH: usize = 64 << 10;
 const TIME_PER_BYTE: Duration = Duration::from_nanos(40);
 const LEAVES_PER_NUDGE: usize = 128;
 
-pub struct ByTid;
-
-impl TieBreaker for ByTid {
-    #[inline]
-    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
-        Tuple(a).tid().cmp(&Tuple(b).tid())
-    }
-}
-
 pub struct Batch {
     order: Order,
-    key: Bytes,
     /// By whether an UPDATE left the key as it was, which tells a full leaf to look for old versions.
-    sorters: [Option<Sorter<SortHost<ByTid>>>; 2],
+    sorters: [Option<Sorter>; 2],
     tuple_bytes: usize,
     limit: usize,
 }
 
 impl Batch {
     pub fn new(order: Order) -> Self {
-        Self { order, key: Bytes::new(), sorters: [None, None], tuple_bytes: 0, limit: SMALL_BATCH }
+        Self { order, sorters: [None, None], tuple_bytes: 0, limit: SMALL_BATCH }
     }
 
     #[inline]
@@ -62,11 +49,10 @@ impl Batch {
 
     /// May allocate in the current memory context.
     #[inline(always)]
-    pub fn push(&mut self, row: Row, tuple: Tuple, is_unchanged: bool) {
+    pub fn push(&mut self, tuple: Tuple, is_unchanged: bool) {
         let sorter = &mut self.sorters[usize::from(is_unchanged)];
-        let sorter = sorter.get_or_insert_with(|| Sorter::new(usize::MAX, SortHost(ByTid)));
-        self.order.write(row, &mut self.key);
-        sorter.push(&self.key, tuple.0);
+        let sorter = sorter.get_or_insert_with(|| Sorter::in_memory(usize::MAX, Server));
+        sorter.push(&self.order, tuple.0);
         self.tuple_bytes += tuple.0.len();
     }
 
@@ -84,19 +70,15 @@ impl Batch {
         let mut part = TupleBuffer::default();
         for is_unchanged in [false, true] {
             let Some(sorter) = self.sorters[usize::from(is_unchanged)].take() else { continue };
-            let mut sorted = Merge::new(sorter.finish(), &SortHost(ByTid));
-            loop {
-                part.clear();
-                while part.tuples().bytes() < PART_BYTES
-                    && let Some(record) = sorted.next_record()
-                {
-                    part.push(Tuple(record.payload));
+            Merge::new(sorter.finish(&self.order).0, &self.order, Server).for_each_block(|block| {
+                records(block).for_each(|record| part.push(Tuple(record.bytes())));
+                if part.tuples().bytes() >= PART_BYTES {
+                    target.fill_leaves(part.tuples(), is_unchanged);
+                    part.clear();
                 }
-                if part.tuples().is_empty() {
-                    break;
-                }
-                target.fill_leaves(part.tuples(), is_unchanged);
-            }
+            });
+            target.fill_leaves(part.tuples(), is_unchanged);
+            part.clear();
         }
         self.tuple_bytes = 0;
     }

@@ -1,13 +1,11 @@
 //! Sorted builds.
 
-use std::cmp::Ordering;
-
 use brisk_sort::Record;
 
 use super::gather::{Lists, Regrouper};
 use super::keys::Keys;
 use super::packer::Packer;
-use crate::build::{self, Recipe, Sink};
+use crate::build::{self, Recipe, Sink, Sorter};
 use crate::pg::am::Built;
 use crate::pg::gin::Gin;
 use crate::pg::heap::{Scanned, Source};
@@ -44,22 +42,17 @@ impl Recipe for Keys {
         Scanned { row, tid, .. }: Scanned,
         space: &mut Self::Space,
         scratch: &mut Scratch,
-        emit: impl FnMut(Record),
+        sorter: &mut Sorter,
     ) {
         let (lists, memory) = space;
         scratch.run(|| self.gin.extract(row, |key| lists.add(self, key, tid.item())));
         if lists.postings.footprint() >= *memory {
-            lists.drain(self, emit);
+            lists.drain(self, sorter);
         }
     }
 
-    fn finish(&self, (mut lists, _): Self::Space, emit: impl FnMut(Record)) {
-        lists.drain(self, emit);
-    }
-
-    #[inline]
-    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
-        Keys::break_tie(self, a, b)
+    fn finish(&self, (mut lists, _): Self::Space, sorter: &mut Sorter) {
+        lists.drain(self, sorter);
     }
 }
 

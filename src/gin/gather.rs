@@ -3,18 +3,17 @@
 //! Items gather in a hash table, under the bytes of their keys. When that is full, each list goes
 //! into the sort, in pieces. Afterwards neighbours that the opclass finds equal are one key again.
 
-use std::cmp::Ordering;
 use std::rc::Rc;
 
 use brisk_keys::Bytes;
 use brisk_postings::{Item, OutOfMemory, Postings, Union};
-use brisk_sort::{Merge, Record, Sorter};
+use brisk_sort::{Merge, Record, records};
 
 use super::keys::{Keys, Piece};
-use crate::build::{SortHost, TieBreaker};
+use crate::build::{Server, Sorter};
 use crate::pg::error::Error;
 use crate::pg::gin::Key;
-use crate::pg::memory::{Scratch, in_temporary_context};
+use crate::pg::memory::Scratch;
 use crate::pg::session::check_for_interrupts;
 
 #[derive(Default)]
@@ -48,44 +47,28 @@ impl Lists {
         2 * self.postings.footprint()
     }
 
-    /// `emit` runs in the caller's memory context.
-    pub fn drain(&mut self, keys: &Keys, mut emit: impl FnMut(Record)) {
-        const KEYS_AT_ONCE: usize = 256;
+    pub fn drain(&mut self, keys: &Keys, sorter: &mut Sorter) {
         self.settle();
-        let (postings, mut items, mut payload) = (self.postings.take(), vec![], vec![]);
-        let mut sort_keys = vec![(Bytes::new(), false); KEYS_AT_ONCE.min(postings.len())];
-        for first in (0..postings.len()).step_by(KEYS_AT_ONCE) {
-            check_for_interrupts();
-            in_temporary_context(|| {
-                for (number, (out, is_whole)) in (first..postings.len()).zip(&mut sort_keys) {
-                    *is_whole = keys.write_sort_key(postings.key(number), out);
+        let (postings, mut items, mut record) = (self.postings.take(), vec![], vec![]);
+        for number in 0..postings.len() {
+            let mut write = |items: &mut Vec<Item>| {
+                check_for_interrupts();
+                items.sort();
+                items.dedup();
+                let mut rest = &items[..];
+                while !rest.is_empty() {
+                    rest = &rest[Piece::write(postings.key(number), rest, &mut record)..];
+                    sorter.push(keys, &record);
+                }
+                items.clear();
+            };
+            postings.for_each_item(number, |item| {
+                items.push(item);
+                if items.len() == 1 << 16 {
+                    write(&mut items);
                 }
             });
-            for (number, (key, is_whole)) in (first..postings.len()).zip(&mut sort_keys) {
-                let length = key.len();
-                let mut write = |items: &mut Vec<Item>| {
-                    items.sort();
-                    items.dedup();
-                    let mut rest = &items[..];
-                    while !rest.is_empty() {
-                        // The pieces of one key meet in every merge, where a tie would be slow.
-                        if *is_whole {
-                            key.truncate(length);
-                            key.extend_from_word((rest[0] << 16).to_be_bytes(), 6);
-                        }
-                        rest = &rest[Piece::write(postings.key(number), rest, &mut payload)..];
-                        emit(Record { key, payload: &payload });
-                    }
-                    items.clear();
-                };
-                postings.for_each_item(number, |item| {
-                    items.push(item);
-                    if items.len() == 1 << 16 {
-                        write(&mut items);
-                    }
-                });
-                write(&mut items);
-            }
+            write(&mut items);
         }
     }
 }
@@ -118,8 +101,8 @@ impl<'a, R: Receiver> Regrouper<'a, R> {
     }
 
     pub fn push(&mut self, record: Record) {
-        let piece = Piece::read(record.payload);
-        if self.image.is_empty() || self.keys.compare(piece.image, &self.image).is_ne() {
+        let piece = Piece::read(record);
+        if self.image.is_empty() || self.keys.compare_images(piece.image, &self.image).is_ne() {
             self.finish_key();
             piece.image.clone_into(&mut self.image);
         }
@@ -144,28 +127,17 @@ impl<'a, R: Receiver> Regrouper<'a, R> {
     }
 }
 
-impl TieBreaker for Rc<Keys> {
-    #[inline]
-    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
-        Keys::break_tie(self, a, b)
-    }
-}
-
 /// One process's lists, in memory and spilled.
 pub struct Gathered {
     pub keys: Rc<Keys>,
     pub lists: Lists,
-    sorter: Sorter<SortHost<Rc<Keys>>>,
+    sorter: Sorter,
 }
 
 impl Gathered {
     /// `memory` is for the sort. The caller keeps [`Self::lists`] within its own limit.
     pub fn new(keys: Rc<Keys>, memory: usize) -> Self {
-        Self {
-            sorter: Sorter::new(memory, SortHost(Rc::clone(&keys))),
-            keys,
-            lists: Lists::default(),
-        }
+        Self { sorter: Sorter::new(memory, Server), keys, lists: Lists::default() }
     }
 
     #[inline(always)]
@@ -173,24 +145,18 @@ impl Gathered {
         self.lists.add(&self.keys, key, item);
     }
 
-    fn drain(&mut self) {
-        self.lists.drain(&self.keys, |record| self.sorter.push(record.key, record.payload));
-    }
-
-    /// Moves the lists to a file, whose state lives in the current memory context.
+    /// Moves the lists to a file, which belongs to the current resource owner.
     pub fn spill(&mut self) {
-        self.drain();
-        self.sorter.spill_now();
+        self.lists.drain(&self.keys, &mut self.sorter);
+        self.sorter.spill_now(&*self.keys);
     }
 
     pub fn deliver<R: Receiver>(mut self, receiver: R) -> R {
-        self.drain();
-        let host = SortHost(Rc::clone(&self.keys));
-        let mut sorted = Merge::new(self.sorter.finish(), &host);
-        let mut regrouper = Regrouper::new(&self.keys, receiver);
-        while let Some(record) = sorted.next_record() {
-            regrouper.push(record);
-        }
+        let keys = &*self.keys;
+        self.lists.drain(keys, &mut self.sorter);
+        let mut regrouper = Regrouper::new(keys, receiver);
+        Merge::new(self.sorter.finish(keys).0, keys, Server)
+            .for_each_block(|block| records(block).for_each(|record| regrouper.push(record)));
         regrouper.finish()
     }
 }

@@ -5,15 +5,11 @@ use std::cmp::Ordering;
 use brisk_keys::Bytes;
 use brisk_postings::Item;
 use brisk_postings::segment::{self, Segment};
+use brisk_sort::{HEADER, LONGEST_RECORD, Order, Record};
 
 use crate::opclass::SortColumn;
 use crate::pg::gin::{Gin, Key};
 use crate::pg::gin_images::Images;
-
-/// More of a key than this does not go into a sort key. Ties go to the opclass.
-const SORT_KEY_BYTES: usize = 200;
-/// A record's segment, which with any image stays under the sort's limit.
-const SEGMENT_BYTES: usize = 16 << 10;
 
 pub struct Keys {
     pub gin: Gin,
@@ -42,37 +38,47 @@ impl Keys {
                 && self.images.is_short(key)
     }
 
-    pub fn compare(&self, a: &[u8], b: &[u8]) -> Ordering {
+    pub fn compare_images(&self, a: &[u8], b: &[u8]) -> Ordering {
         match a == b {
             true => Ordering::Equal,
             false => self.images.lend(a, |a| self.images.lend(b, |b| self.gin.compare(a, b))),
         }
     }
+}
 
-    /// Bytes that order as the key does, except that they may tie. Returns whether only equal keys
-    /// tie with this one. May allocate in the current memory context.
-    pub fn write_sort_key(&self, image: &[u8], out: &mut Bytes) -> bool {
-        out.clear();
-        self.images.lend(image, |key| {
+impl Order for Keys {
+    #[inline]
+    fn write_key(&self, record: Record, limit: usize, out: &mut Bytes) {
+        let piece = Piece::read(record);
+        self.images.lend(piece.image, |key| {
             out.extend_from_slice(&key.class());
-            let column = self.columns[key.column()].as_ref().filter(|column| column.is_exact());
-            let Some((column, value)) = column.zip(key.value()) else { return false };
-            column.write(value, out);
-            let length = out.len();
-            out.truncate(length.min(SORT_KEY_BYTES));
-            length <= SORT_KEY_BYTES
-        })
+            match (key.value(), &self.columns[key.column()]) {
+                (None, _) => {}
+                (Some(value), Some(column)) => column.write(value, limit, out),
+                (Some(_), None) => return,
+            }
+            // The pieces of one key meet in every merge, where a tie would be slow.
+            out.extend_from_word((piece.items.first << 16).to_be_bytes(), 6);
+        });
     }
 
-    /// Orders the pieces of two records whose sort keys are equal.
     #[inline]
-    pub fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
+    fn compare(&self, a: Record, b: Record) -> Ordering {
         let (a, b) = (Piece::read(a), Piece::read(b));
-        self.compare(a.image, b.image).then(a.items.first.cmp(&b.items.first))
+        self.compare_images(a.image, b.image).then(a.items.first.cmp(&b.items.first))
+    }
+
+    fn is_guess(&self) -> bool {
+        self.columns.iter().flatten().any(SortColumn::is_guess)
+    }
+
+    #[inline]
+    fn learn(&self, pieces: usize) -> bool {
+        self.columns.iter().flatten().fold(false, |any, column| any | column.learn(pieces))
     }
 }
 
-/// The payload of a record: some of one key's items.
+/// A record of the sort: some of one key's items. Its header starts with the image's length.
 pub struct Piece<'a> {
     pub image: &'a [u8],
     pub items: Segment<'a>,
@@ -82,15 +88,19 @@ impl<'a> Piece<'a> {
     /// Writes as many of the ascending items as fit, and returns how many.
     pub fn write(image: &[u8], items: &[Item], out: &mut Vec<u8>) -> usize {
         out.clear();
-        out.extend_from_slice(&(image.len() as u16).to_ne_bytes());
+        out.extend_from_slice(&[0; HEADER]);
         out.extend_from_slice(image);
-        segment::write(items, SEGMENT_BYTES, out)
+        let count = segment::write(items, (LONGEST_RECORD - out.len()) & !1, out);
+        out.resize(out.len().next_multiple_of(8), 0);
+        let header = brisk_sort::header(out.len()) | image.len() as u64;
+        out[..HEADER].copy_from_slice(&header.to_le_bytes());
+        count
     }
 
     #[inline]
-    pub fn read(payload: &'a [u8]) -> Self {
-        let (length, rest) = payload.split_first_chunk().expect("a piece has a length");
-        let (image, mut rest) = rest.split_at(u16::from_ne_bytes(*length).into());
+    pub fn read(record: Record<'a>) -> Self {
+        let length = record.words()[0] as u16;
+        let (image, mut rest) = record.bytes()[HEADER..].split_at(length.into());
         Self { image, items: Segment::take(&mut rest).expect("a piece has items") }
     }
 }

@@ -175,7 +175,7 @@ impl Summary {
             self.order.extend(self.order.len() as u32..postings.len() as u32);
             self.order.sort_by(|&a, &b| {
                 check_for_interrupts();
-                keys.compare(postings.key(a as usize), postings.key(b as usize))
+                keys.compare_images(postings.key(a as usize), postings.key(b as usize))
             });
             self.debt = 0;
         }

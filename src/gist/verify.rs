@@ -6,11 +6,12 @@
 
 use std::cmp::Ordering;
 
-use brisk_sort::{Merge, Sorter};
+use brisk_keys::Bytes;
+use brisk_sort::{Merge, Order, Record, records};
 use bytemuck::{Pod, Zeroable};
 
 use super::walk::{self, corrupt};
-use crate::build::SortHost;
+use crate::build::{Server, Sorter};
 use crate::opclass::Column;
 use crate::pg::BlockNumber;
 use crate::pg::core_gist::CoreGist;
@@ -27,6 +28,8 @@ const NO_BLOCK: BlockNumber = BlockNumber::MAX;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Sighting {
+    header: u64,
+    tid: u64,
     fingerprint: u64,
     /// `NO_BLOCK` for a row.
     leaf: BlockNumber,
@@ -34,15 +37,37 @@ struct Sighting {
     hidden_by: BlockNumber,
 }
 
-/// Entries sort before their row.
-fn sort_key(tid: Tid, is_row: bool) -> [u8; 8] {
-    (tid.0 << 1 | u64::from(is_row)).to_be_bytes()
+impl Sighting {
+    fn new(tid: Tid, fingerprint: u64, leaf: BlockNumber, hidden_by: BlockNumber) -> Self {
+        let header = brisk_sort::header(size_of::<Self>());
+        Self { header, tid: tid.0, fingerprint, leaf, hidden_by }
+    }
+
+    fn read(record: Record) -> Self {
+        *bytemuck::from_bytes(record.bytes())
+    }
+
+    /// Entries sort before their row.
+    fn position(self) -> u64 {
+        self.tid << 1 | u64::from(self.leaf == NO_BLOCK)
+    }
+}
+
+struct ByTid;
+
+impl Order for ByTid {
+    fn write_key(&self, record: Record, _: usize, key: &mut Bytes) {
+        key.extend_from_slice(&Sighting::read(record).position().to_be_bytes());
+    }
+
+    fn compare(&self, a: Record, b: Record) -> Ordering {
+        Sighting::read(a).position().cmp(&Sighting::read(b).position())
+    }
 }
 
 pub fn verify(table: &Table, index: &Index) {
     let snapshot = Snapshot::to_verify(index);
-    let host = SortHost(|_: &[u8], _: &[u8]| Ordering::Equal);
-    let mut sorter = Sorter::new(maintenance_work_mem(), &host);
+    let mut sorter = Sorter::new(maintenance_work_mem(), Server);
 
     session::as_owner_of(table, || {
         let (core, mut scratch) = (CoreGist::new(index), Scratch::new());
@@ -67,31 +92,30 @@ pub fn verify(table: &Table, index: &Index) {
                     let hidden_by =
                         visit.ancestors().find(|above| !core.covers(above.downlink, tuple));
                     let hidden_by = hidden_by.map_or(NO_BLOCK, |above| above.block);
-                    Sighting { fingerprint: fingerprint(tuple), leaf: visit.block, hidden_by }
+                    Sighting::new(tuple.tid(), fingerprint(tuple), visit.block, hidden_by)
                 });
-                sorter.push(&sort_key(tuple.tid(), false), bytemuck::bytes_of(&entry));
+                sorter.push(&ByTid, bytemuck::bytes_of(&entry));
             }
         });
         snapshot.scan(table, index, |Scanned { row, tid, .. }| {
             let fingerprint = scratch.run(|| fingerprint(core.leaf_tuple(row, tid)));
-            let row = Sighting { fingerprint, leaf: NO_BLOCK, hidden_by: NO_BLOCK };
-            sorter.push(&sort_key(tid, true), bytemuck::bytes_of(&row));
+            let row = Sighting::new(tid, fingerprint, NO_BLOCK, NO_BLOCK);
+            sorter.push(&ByTid, bytemuck::bytes_of(&row));
         });
     });
 
-    let (mut merge, mut current, mut entries) =
-        (Merge::new(sorter.finish(), &host), None, Vec::new());
-    while let Some(record) = merge.next_record() {
-        let tid = Tid(u64::from_be_bytes(record.key.try_into().expect("a sort key")) >> 1);
-        let sighting: Sighting = bytemuck::pod_read_unaligned(record.payload);
-        if current.replace(tid) != Some(tid) {
-            entries.clear();
+    let (mut current, mut entries) = (None, Vec::new());
+    Merge::new(sorter.finish(&ByTid).0, &ByTid, Server).for_each_block(|block| {
+        for sighting in records(block).map(Sighting::read) {
+            if current.replace(sighting.tid) != Some(sighting.tid) {
+                entries.clear();
+            }
+            match sighting.leaf {
+                NO_BLOCK => check_row(index, Tid(sighting.tid), sighting, &entries),
+                _ => entries.push(sighting),
+            }
         }
-        match sighting.leaf {
-            NO_BLOCK => check_row(index, tid, sighting, &entries),
-            _ => entries.push(sighting),
-        }
-    }
+    });
 }
 
 fn check_row(index: &Index, tid: Tid, row: Sighting, entries: &[Sighting]) {

@@ -10,4 +10,4 @@ mod support;
 mod types;
 
 pub use column::{Column, Columns};
-pub use sort_key::SortColumn;
+pub use sort_key::{Plainness, SortColumn, Text};

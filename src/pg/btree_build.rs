@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use super::btree_page::BtreeImage;
+use super::error::{Code, Error};
 use super::former;
 use super::heap::Source;
 use super::memory::Aligned;
@@ -61,7 +62,7 @@ impl<'a> Rules<'a> {
 
     #[cold]
     pub fn refuse_if_too_long(&self, tuple: Tuple) {
-        let (Source { table, index, .. }, leaf) = (self.source, BtreeImage::new(0, None));
+        let (Source { table, index, .. }, leaf) = (self.source, BtreeImage::new(0));
         let (mut copy, page) = (Aligned::new(&[tuple.0]), leaf.page().bytes().as_ptr());
         // SAFETY: the page is a leaf and the copy an aligned tuple, and both are only read.
         unsafe {
@@ -75,10 +76,21 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// Takes the body of a live row's tuple, whose key equals that of another.
-    pub fn refuse_unless_distinct(&self, body: &[u8]) {
+    /// For a sort that has contradicted itself.
+    #[cold]
+    pub fn refuse_disorder(&self) -> ! {
+        let message = format!("cannot order the keys of index {}", self.source.index);
+        Error::new(Code::ERRCODE_INVALID_OBJECT_DEFINITION, message)
+            .detail("A comparison function or a collation has given answers that contradict each other.")
+            .hint("Check the operator classes and collations of the index's columns.")
+            .raise()
+    }
+
+    /// Takes the tuple of a live row, whose key equals that of another.
+    #[cold]
+    pub fn refuse_unless_distinct(&self, tuple: Tuple) {
         let Source { table, index, .. } = self.source;
-        former::lend_row(index, body, |row| {
+        former::lend_row(index, tuple, |row| {
             if self.uniqueness == Uniqueness::NullsNotDistinct
                 || !row.nulls[..index.key_columns()].contains(&true)
             {

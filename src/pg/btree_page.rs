@@ -60,14 +60,21 @@ pub struct BtreeImage {
 }
 
 impl BtreeImage {
-    pub fn new(level: usize, left: Option<BlockNumber>) -> Self {
+    pub fn new(level: usize) -> Self {
         let mut page = Self { image: PageImage::zeroed(), count: 0, is_leaf: level == 0 };
         // SAFETY: the block has a page's size and alignment.
         unsafe { sys::_bt_pageinit(page.image.as_raw(), PAGE_BYTES) };
         let special = page.special();
-        (special.btpo_prev, special.btpo_level) = (left.unwrap_or(sys::P_NONE), level as u32);
+        special.btpo_level = level as u32;
         special.btpo_flags = if level == 0 { sys::BTP_LEAF as u16 } else { 0 };
         page
+    }
+
+    /// From the bytes of a leaf that another process has made.
+    pub fn from_leaf(bytes: &[u8]) -> Self {
+        let image = PageImage::from_bytes(bytes);
+        let count = image.page().all_pointers().len();
+        Self { image, count, is_leaf: true }
     }
 
     fn special(&mut self) -> &mut sys::BTPageOpaqueData {
@@ -107,12 +114,24 @@ impl BtreeImage {
         self.image.push(Tuple(&first));
     }
 
-    /// Drops the last tuple, and gives the page its high key and its right sibling.
-    pub fn close(&mut self, high_key: Tuple, right: BlockNumber) {
+    /// Drops the last tuple, and gives the page its high key.
+    pub fn close(&mut self, high_key: Tuple) {
         self.image.pop();
         self.image.push(high_key);
         self.image.move_last_to_front();
-        self.special().btpo_next = right;
+    }
+
+    /// That of a page that has been closed.
+    pub fn high_key(&self) -> Tuple<'_> {
+        self.page().tuple(1)
+    }
+
+    pub fn set_left(&mut self, block: BlockNumber) {
+        self.special().btpo_prev = block;
+    }
+
+    pub fn set_right(&mut self, block: BlockNumber) {
+        self.special().btpo_next = block;
     }
 
     pub fn make_root(&mut self) {

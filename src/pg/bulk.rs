@@ -1,39 +1,99 @@
 //! Writes the pages of a new index, with their WAL, outside shared buffers.
+//!
+//! Several processes may write one index. The file grows under the relation's extension lock, and
+//! each process writes only the blocks that it has been given, each of them once.
+//!
+//! Every write asks the next checkpoint to sync the file. A checkpoint that starts during the build
+//! may come between a page's WAL record and its write, and replay would then start after the
+//! record. So if one has started, the leader syncs the file itself, once all pages are written.
 
-use std::ffi::c_void;
+use std::ops::Range;
 
-use super::page::Page;
+use super::page::{PAGE_BYTES, Page};
 use super::relation::Index;
 use super::{BlockNumber, session, sys};
 
-const PAGES_PER_NUDGE: BlockNumber = 256;
+/// As many pages as one WAL record takes, and one vectored write.
+const BATCH: usize = 32;
+const BATCHES_PER_NUDGE: usize = 8;
 
-/// Lives in the current memory context.
+/// Aligned for direct I/O.
+#[repr(align(4096))]
+struct Block([u8; PAGE_BYTES]);
+
+static ZEROS: Block = Block([0; PAGE_BYTES]);
+
 pub struct PageWriter<'a> {
-    state: *mut c_void,
+    index: &'a Index,
+    needs_wal: bool,
+    /// Where replay would have started when the writer was made.
+    redo: sys::XLogRecPtr,
+    /// The first block that has not been given out.
     next: BlockNumber,
-    _index: &'a Index,
+    /// The file is known to have this many blocks.
+    length: BlockNumber,
+    pages: Vec<Block>,
+    /// The block of each of those pages, and its number among them.
+    waiting: Vec<(BlockNumber, usize)>,
+    batches: usize,
 }
 
 impl<'a> PageWriter<'a> {
+    /// The writer of the process that leads the build. It is made before any other.
     pub fn new(index: &'a Index) -> Self {
         assert_eq!(index.blocks(), 0, "index {index} already has pages");
-        // SAFETY: the index is open and empty, and only its build can reach it.
-        Self { state: unsafe { sys::brisk_bulk_start(index.0) }, next: 1, _index: index }
+        Self::joining(index)
     }
 
-    /// Takes the next block after block 0, for a page that will be written.
+    /// A worker's, which takes its blocks with [`Self::reserve`].
+    pub fn joining(index: &'a Index) -> Self {
+        // SAFETY: the index is open, and both calls only read.
+        let (needs_wal, redo) = unsafe { (sys::brisk_needs_wal(index.0), sys::GetRedoRecPtr()) };
+        let (pages, waiting) = (Vec::with_capacity(BATCH), vec![]);
+        Self { index, needs_wal, redo, next: 1, length: 0, pages, waiting, batches: 0 }
+    }
+
+    /// Takes the next block after block 0, for a page that will be written. No other process is
+    /// taking any.
     pub fn allocate(&mut self) -> BlockNumber {
         self.next += 1;
         self.next - 1
     }
 
+    /// Takes this many blocks at the end of the file, while other processes may be doing the same.
+    pub fn reserve(&mut self, count: BlockNumber) -> Range<BlockNumber> {
+        let lock = sys::ExclusiveLock as sys::LOCKMODE;
+        // SAFETY: the index is open. This lock excludes the members of a parallel group too.
+        unsafe { sys::LockRelationForExtension(self.index.0, lock) };
+        self.catch_up();
+        let first = self.next;
+        self.next = first.saturating_add(count);
+        self.extend(self.next);
+        // SAFETY: we hold it.
+        unsafe { sys::UnlockRelationForExtension(self.index.0, lock) };
+        first..self.next
+    }
+
+    /// Learns of the blocks that other processes have taken.
+    pub fn catch_up(&mut self) {
+        self.length = self.index.blocks();
+        self.next = self.next.max(self.length);
+    }
+
+    fn extend(&mut self, length: BlockNumber) {
+        if length > self.length {
+            // SAFETY: the index is open, and the page is only read. The block is past the file's end.
+            unsafe { sys::brisk_extend_to(self.index.0, length - 1, ZEROS.0.as_ptr()) };
+            self.length = length;
+        }
+    }
+
     pub fn write(&mut self, block: BlockNumber, page: Page) {
-        assert!((1..self.next).contains(&block));
-        // SAFETY: the writer is open, and copies the page.
-        unsafe { sys::brisk_bulk_write(self.state, block, page.bytes().as_ptr()) };
-        if block.is_multiple_of(PAGES_PER_NUDGE) {
-            session::nudge_wal_writer();
+        assert!(block < self.next);
+        self.waiting.push((block, self.pages.len()));
+        self.pages.push(Block(*page.bytes()));
+        if self.pages.len() == BATCH {
+            self.flush();
         }
     }
 
@@ -43,12 +103,44 @@ impl<'a> PageWriter<'a> {
         block
     }
 
-    /// Writes block 0, and makes the index as durable as its table.
-    pub fn finish(self, first: Page) {
-        // SAFETY: as above. Taking `self` keeps the writer from being used again.
+    /// Writes the pages that are waiting.
+    pub fn flush(&mut self) {
+        self.waiting.sort_unstable();
+        let Some(&(last, _)) = self.waiting.last() else { return };
+        self.extend(last + 1);
+        let start = self.pages.as_mut_ptr();
+        let (mut blocks, mut pages): (Vec<_>, Vec<sys::Page>) = (self.waiting.drain(..))
+            .map(|(block, number)| (block, start.wrapping_add(number).cast()))
+            .unzip();
+        // SAFETY: both lists have the count given, and the pages are ours until they are cleared.
+        // Their blocks are in the file, and no other process has been given them.
         unsafe {
-            sys::brisk_bulk_write(self.state, 0, first.bytes().as_ptr());
-            sys::brisk_bulk_finish(self.state);
+            if self.needs_wal {
+                let count = blocks.len() as i32;
+                sys::brisk_log_pages(self.index.0, count, blocks.as_mut_ptr(), pages.as_mut_ptr());
+            }
+            let mut pages = pages.as_mut_ptr();
+            for row in blocks.chunk_by(|&a, &b| a + 1 == b && !b.is_multiple_of(sys::RELSEG_SIZE)) {
+                sys::brisk_write_pages(self.index.0, row[0], row.len() as i32, pages);
+                pages = pages.add(row.len());
+            }
+        }
+        self.pages.clear();
+        self.batches += 1;
+        if self.batches.is_multiple_of(BATCHES_PER_NUDGE) {
+            session::nudge_wal_writer();
+        }
+    }
+
+    /// Writes block 0, and makes the index as durable as its table. All other writers have flushed.
+    pub fn finish(mut self, first: Page) {
+        self.write(0, first);
+        self.flush();
+        // SAFETY: the index is open.
+        unsafe {
+            if self.needs_wal && sys::GetRedoRecPtr() != self.redo {
+                sys::brisk_sync_file(self.index.0);
+            }
         }
     }
 }

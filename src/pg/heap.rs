@@ -1,14 +1,19 @@
 //! Scans of a table for the rows that belong in one of its indexes.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 
+use bytemuck::{Pod, Zeroable};
+
 use super::error::{Code, Error};
+use super::extractor::Extractor;
 use super::guard::guard;
+use super::heap_pages::HeapPages;
 use super::relation::{Index, Table};
-use super::sys;
 use super::tuple::Tid;
 use super::value::Row;
+use super::{BlockNumber, sys};
 
 /// A version of a row that belongs in the index.
 #[derive(Clone, Copy)]
@@ -19,7 +24,25 @@ pub struct Scanned<'a> {
     pub is_alive: bool,
 }
 
-pub type RowCounts = sys::BriskScanned;
+/// What a scan has learnt about its part of the table.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct RowCounts {
+    /// Live rows, in the index or not.
+    pub live_rows: f64,
+    /// How many of them were taken a page at a time.
+    pub by_page: u64,
+    /// Above zero if some old row version was left out, so that old snapshots must not use the index.
+    pub broken_chains: u64,
+}
+
+impl std::ops::AddAssign for RowCounts {
+    fn add_assign(&mut self, other: Self) {
+        self.live_rows += other.live_rows;
+        self.by_page += other.by_page;
+        self.broken_chains += other.broken_chains;
+    }
+}
 
 /// A table, and one of its indexes with its expressions and predicate.
 pub struct Source<'a> {
@@ -41,15 +64,15 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub(super) fn is_concurrent(&self) -> bool {
-        // SAFETY: the struct lasts for the build.
-        unsafe { (*self.info).ii_Concurrent }
+    /// Another index of the same table, whose build is not concurrent.
+    pub fn beside<'b>(&'b self, index: &'b Index) -> Source<'b> {
+        assert!(index.table() == self.table.oid());
+        Source::new(self.table, index, false)
     }
 
-    /// Whether some old row version was left out, so that old snapshots must not use the index.
-    pub fn has_broken_hot_chain(&self) -> bool {
-        // SAFETY: as above.
-        unsafe { (*self.info).ii_BrokenHotChain }
+    pub fn is_concurrent(&self) -> bool {
+        // SAFETY: the struct lasts for the build.
+        unsafe { (*self.info).ii_Concurrent }
     }
 
     pub fn note_broken_hot_chain(&self) {
@@ -57,33 +80,109 @@ impl<'a> Source<'a> {
         unsafe { (*self.info).ii_BrokenHotChain = true }
     }
 
-    /// Visits every row that a new index needs.
-    pub fn scan(&self, visit: impl FnMut(Scanned)) -> RowCounts {
-        // SAFETY: with no scan given, the server starts its own.
-        unsafe { self.drive(ptr::null_mut(), true, visit) }
+    /// A scan of the whole table by this process alone.
+    pub fn scan(&self) -> TableScan<'a> {
+        self.begin_scan(true)
     }
 
+    /// Visits the rows of a heap's first blocks, while `visit` asks for more.
+    pub fn scan_start(&self, blocks: BlockNumber, mut visit: impl FnMut(Scanned) -> bool) {
+        if self.table.has_heap_routine() {
+            let (scan, wanted) = (self.begin_scan(false), Cell::new(1));
+            // SAFETY: the scan is a heap's, has not started, and joins no other.
+            unsafe { sys::heap_setscanlimits(scan.scan, 0, blocks) };
+            scan.run_for_all(&[self], &wanted, |_, scanned| wanted.set(visit(scanned).into()));
+        }
+    }
+
+    fn begin_scan(&self, is_whole: bool) -> TableScan<'a> {
+        let snapshot = self.is_concurrent().then(Snapshot::take);
+        let scanned = snapshot.as_ref().map_or(&raw mut sys::SnapshotAnyData, |taken| taken.0);
+        // SAFETY: the table is open, and the snapshot stays with the scan.
+        let scan = unsafe { sys::brisk_begin_table_scan(self.table.0, scanned, is_whole) };
+        TableScan { table: self.table, scan, reports_progress: is_whole, _snapshot: snapshot }
+    }
+}
+
+/// A scan that has yet to run.
+#[must_use]
+pub struct TableScan<'a> {
+    table: &'a Table,
+    scan: sys::TableScanDesc,
+    reports_progress: bool,
+    _snapshot: Option<Snapshot>,
+}
+
+impl<'a> TableScan<'a> {
     /// # Safety
-    /// `scan` is null, or a new scan of the table, which this ends.
-    pub(super) unsafe fn drive<F: FnMut(Scanned)>(
-        &self,
+    /// `scan` is a new scan of the table, whose snapshot outlasts the result.
+    pub(super) unsafe fn from_raw(
+        table: &'a Table,
         scan: sys::TableScanDesc,
         reports_progress: bool,
-        visit: F,
+    ) -> Self {
+        Self { table, scan, reports_progress, _snapshot: None }
+    }
+
+    /// Visits every row that the index needs.
+    pub fn run(self, source: &Source, mut visit: impl FnMut(Scanned)) -> RowCounts {
+        self.run_for_all(
+            &[source],
+            &Cell::new(1),
+            #[inline(always)]
+            |_, scanned| visit(scanned),
+        )
+    }
+
+    /// Visits the rows of the first `wanted` indexes, each with its index's number. That count may
+    /// fall meanwhile. Only a heap serves more than one.
+    pub fn run_for_all(
+        self,
+        sources: &[&Source],
+        wanted: &Cell<usize>,
+        mut visit: impl FnMut(usize, Scanned),
     ) -> RowCounts {
-        let mut state = (self.index.columns(), visit);
-        let (table, index, state) = (self.table.0, self.index.0, (&raw mut state).cast());
+        assert!(sources.iter().all(|source| source.table.oid() == self.table.oid()));
+        if !self.table.has_heap_routine() {
+            let [source] = sources else { panic!("only a heap is scanned for several indexes") };
+            return self.run_by_method(source, |scanned| visit(0, scanned));
+        }
+        // SAFETY: the scan is new, and ends below.
+        let mut pages = unsafe { HeapPages::new(self.table, self.scan, self.reports_progress) };
+        let mut extractors: Vec<_> = sources.iter().map(|source| Extractor::new(source)).collect();
+        while wanted.get() > 0 && pages.advance() {
+            for (number, extractor) in extractors.iter_mut().enumerate().take(wanted.get()) {
+                extractor.for_each(
+                    &mut pages,
+                    #[inline(always)]
+                    |scanned| visit(number, scanned),
+                );
+            }
+        }
+        // SAFETY: none of its rows is read again.
+        unsafe { sys::heap_endscan(self.scan) };
+        let (by_page, broken_chains) = (pages.live_rows, pages.has_broken_chain.into());
+        RowCounts { live_rows: by_page as f64, by_page, broken_chains }
+    }
+
+    /// Leaves the scan to the table's own method, which also ends it.
+    #[inline(never)]
+    fn run_by_method<F: FnMut(Scanned)>(self, source: &Source, visit: F) -> RowCounts {
+        let mut state = (source.index.columns(), visit);
+        let (table, index, state) = (self.table.0, source.index.0, (&raw mut state).cast());
         // SAFETY: the callback is the one for this state, which outlasts the scan.
         unsafe {
-            sys::brisk_build_scan(
+            let (info, progress, callback) = (source.info, self.reports_progress, on_row::<F>);
+            let live_rows = sys::brisk_scan_by_method(
                 table,
                 index,
-                self.info,
-                reports_progress,
-                Some(on_row::<F>),
+                info,
+                progress,
+                Some(callback),
                 state,
-                scan,
-            )
+                self.scan,
+            );
+            RowCounts { live_rows, by_page: 0, broken_chains: (*info).ii_BrokenHotChain.into() }
         }
     }
 }
@@ -96,7 +195,7 @@ unsafe extern "C-unwind" fn on_row<F: FnMut(Scanned)>(
     is_alive: bool,
     state: *mut c_void,
 ) {
-    // SAFETY: `drive` passed this state, and the server passes a value for each column.
+    // SAFETY: `run_by_method` passed this state, and the server passes a value for each column.
     unsafe {
         guard(|| {
             let (columns, visit) = &mut *state.cast::<(usize, F)>();
@@ -139,7 +238,10 @@ impl Snapshot {
     pub fn scan(&self, table: &Table, index: &Index, visit: impl FnMut(Scanned)) {
         let source = Source::new(table, index, true);
         // SAFETY: the scan is new, and the snapshot outlasts it.
-        unsafe { source.drive(sys::brisk_begin_table_scan(table.0, self.0), false, visit) };
+        let scan = unsafe {
+            TableScan::from_raw(table, sys::brisk_begin_table_scan(table.0, self.0, true), false)
+        };
+        scan.run(&source, visit);
     }
 }
 

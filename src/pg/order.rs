@@ -2,9 +2,13 @@
 
 use std::cell::UnsafeCell;
 use std::cmp::Ordering;
+use std::ffi::CStr;
+
+use brisk_collate::Encoding;
 
 use super::guard::pg_guard_ffi_boundary;
-use super::value::{Storage, Value};
+use super::relation::Index;
+use super::value::Value;
 use super::{Oid, session, sys};
 
 #[derive(Clone, Copy)]
@@ -43,6 +47,55 @@ pub fn clip_text(text: &[u8], limit: usize) -> &[u8] {
 pub fn database_is_utf8() -> bool {
     // SAFETY: this only reads a variable.
     unsafe { sys::GetDatabaseEncoding() == sys::pg_enc::PG_UTF8 as i32 }
+}
+
+pub fn database_encoding() -> Encoding {
+    if database_is_utf8() {
+        return Encoding::Utf8;
+    }
+    Encoding::Other(Box::new(std::array::from_fn(|low| {
+        let text = [128 + low as u8, 0];
+        // SAFETY: in a server's encodings, the first byte gives a character's length.
+        unsafe { sys::pg_encoding_mblen(sys::GetDatabaseEncoding(), text.as_ptr().cast()) as u8 }
+    })))
+}
+
+/// A B-tree comparator of text, or of a type that is stored as text is.
+#[derive(Clone, Copy)]
+pub struct TextComparator(Oid);
+
+impl TextComparator {
+    pub fn of_text() -> Self {
+        Self(sys::F_BTTEXTCMP.into())
+    }
+
+    /// `None` unless the function is that of the extension citext.
+    pub fn of_citext(function: Oid) -> Option<Self> {
+        // SAFETY: the lookup raises an error for a function that does not exist, and returns null or
+        // a string.
+        let symbol =
+            unsafe { sys::brisk_function_symbol(function).as_ref().map(|it| CStr::from_ptr(it)) };
+        (symbol == Some(c"citext_cmp")).then_some(Self(function))
+    }
+
+    /// Allocates in the current memory context.
+    pub fn compare(self, a: &[u8], b: &[u8], Collation(collation): Collation) -> Ordering {
+        session::check_for_interrupts();
+        let [a, b] = [a, b].map(Value::from_varlena);
+        // SAFETY: the function takes two such values, and returns an integer.
+        (unsafe { sys::OidFunctionCall2Coll(self.0, collation, a.0, b.0) }.value() as i32).cmp(&0)
+    }
+}
+
+/// The type of an array's elements, domains resolved, and the comparator by which arrays order them.
+pub fn array_elements(array_type: Oid) -> Option<(Oid, Oid)> {
+    // SAFETY: the lookups only read catalogs, and an entry of the type cache is never freed.
+    unsafe {
+        let element =
+            Some(sys::get_element_type(array_type)).filter(|&it| it != sys::InvalidOid)?;
+        let entry = sys::lookup_type_cache(element, sys::TYPECACHE_CMP_PROC as i32);
+        Some((sys::getBaseType(element), (*entry).cmp_proc))
+    }
 }
 
 pub fn compare_enums(a: u32, b: u32) -> Ordering {
@@ -86,26 +139,45 @@ impl SortSupport {
         }
     }
 
-    pub fn for_text(collation: Collation) -> Self {
-        Self::new(sys::F_BTTEXTSORTSUPPORT.into(), collation.0)
+    /// That of a B-tree's key column, for ascending order.
+    pub fn for_btree(index: &Index, column: usize, abbreviate: bool) -> Self {
+        // SAFETY: the index has this key column, or the lookup of its collation would have panicked.
+        unsafe {
+            let data = sys::SortSupportData {
+                ssup_cxt: sys::CurrentMemoryContext,
+                ssup_collation: index.collation(column),
+                ssup_attno: column as i16 + 1,
+                abbreviate,
+                ..Default::default()
+            };
+            let support = Self(Box::new(data.into()));
+            sys::brisk_prepare_sort_support(index.0, support.0.get());
+            support
+        }
+    }
+
+    /// Whether the class abbreviates its values, and if so, whether [`Self::abbreviate`] can.
+    pub fn abbreviation(&self) -> Option<bool> {
+        // SAFETY: the server does not run while this is borrowed.
+        let support = unsafe { &*self.0.get() };
+        support
+            .abbrev_converter
+            .map(|_| support.comparator.is_some_and(|it| std::ptr::fn_addr_eq(it, UNSIGNED)))
     }
 
     /// A word that orders as the value does, except that it may tie.
-    pub(super) fn abbreviate(&self, value: Value) -> Option<u64> {
+    pub fn abbreviate(&self, value: Value) -> Option<u64> {
         let support = self.0.get();
         // SAFETY: the function takes values of this type, and the guard catches its errors.
         unsafe {
-            let is_unsigned = std::ptr::fn_addr_eq((*support).comparator?, UNSIGNED);
-            let convert = (*support).abbrev_converter.filter(|_| is_unsigned)?;
+            let convert =
+                (*support).abbrev_converter.filter(|_| self.abbreviation() == Some(true))?;
             Some(pg_guard_ffi_boundary(|| convert(value.0, support)).value() as u64)
         }
     }
 
-    pub fn abbreviate_text(&self, text: &[u8]) -> Option<u64> {
-        Storage::Varlena.lend(text, |value| self.abbreviate(value))
-    }
-
-    pub(super) fn compare(&self, a: Value, b: Value) -> Ordering {
+    #[inline]
+    pub fn compare(&self, a: Value, b: Value) -> Ordering {
         let support = self.0.get();
         // SAFETY: as for `abbreviate`.
         unsafe {

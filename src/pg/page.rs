@@ -36,6 +36,11 @@ impl Pointer {
     }
 
     #[inline(always)]
+    pub(super) fn is_normal(self) -> bool {
+        self.0 >> 15 & 3 == sys::LP_NORMAL
+    }
+
+    #[inline(always)]
     pub fn is_dead(self) -> bool {
         self.0 >> 15 & 3 == sys::LP_DEAD
     }
@@ -146,6 +151,11 @@ impl PageImage {
         self.0.0[LOWER..LOWER + 2].copy_from_slice(&(lower as u16).to_ne_bytes());
     }
 
+    /// From the bytes of a page that another process has made.
+    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
+        Self(Box::new(Block(bytes.try_into().expect("a whole page"))))
+    }
+
     pub fn copy_of(page: Page) -> Self {
         Self(Box::new(Block(*page.0)))
     }
@@ -166,7 +176,7 @@ impl PageImage {
         let (lower, upper) = (pointer + POINTER_BYTES, end - tuple.len());
         assert!(lower <= upper && upper % 8 == 0, "a tuple does not fit its page");
         let bytes = &mut self.0.0;
-        bytes[upper..end].copy_from_slice(tuple);
+        brisk_keys::copy(&mut bytes[upper..end], tuple);
         let item = upper as u32 | sys::LP_NORMAL << 15 | (tuple.len() as u32) << 17;
         bytes[pointer..lower].copy_from_slice(&item.to_ne_bytes());
         bytes[UPPER..UPPER + 2].copy_from_slice(&(upper as u16).to_ne_bytes());

@@ -1,31 +1,41 @@
-//! Parallel workers that share a build's table scan, and each send the leader a stream of messages.
+//! Parallel workers that share a build: its table scan, its temporary files and a few counters.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
+use std::sync::atomic::AtomicU64;
 use std::{ptr, slice};
 
-use super::error::{Code, Error};
-use super::heap::{RowCounts, Scanned, Snapshot, Source};
+use super::heap::{Snapshot, Source, TableScan};
+use super::link::Link;
 use super::relation::{Index, Table};
+use super::temp_file::TempFile;
 use super::{Oid, sys};
 
-const QUEUE_BYTES: usize = 1 << 20;
+/// What all workers' queues to the leader take together, and the least and the most that one does.
+const QUEUES_BYTES: usize = 4 << 20;
+const QUEUE_BYTES: (usize, usize) = (128 << 10, 1 << 20);
+/// A queue from the leader carries only plans.
+const PLAN_QUEUE_BYTES: usize = 16 << 10;
 
 /// The entries in the shared segment's table of contents.
 #[derive(Clone, Copy)]
 enum Chunk {
     Task = 1,
+    Job,
     Scan,
     Queues,
     Usage,
     Query,
 }
 
-#[derive(Clone, Copy)]
 struct Task {
     table: Oid,
     index: Oid,
     is_concurrent: bool,
-    participants: usize,
+    is_unique: bool,
+    planned: usize,
+    job_bytes: usize,
+    files: sys::SharedFileSet,
+    counters: [AtomicU64; 2],
 }
 
 /// What a worker did, for the leader's EXPLAIN and pg_stat_statements.
@@ -39,31 +49,115 @@ struct Usage {
 pub fn planned_workers(source: &Source) -> usize {
     // SAFETY: both relations are open, and the struct lasts for the build.
     unsafe {
-        if cfg!(any(feature = "pg15", feature = "pg16"))
-            && (*(*source.index.0).rd_rel).relam != sys::BTREE_AM_OID
-        {
-            // These versions plan for B-trees only. They also rebuild the indexes of a table that
-            // is truncated at commit, where no worker can start.
-            if sys::IsInParallelMode() || source.table.blocks() == 0 {
-                return 0;
-            }
-            return sys::plan_create_index_workers(source.table.oid(), source.index.oid()) as usize;
+        #[cfg(any(feature = "pg15", feature = "pg16"))]
+        let has_planned = (*(*source.index.0).rd_rel).relam == sys::BTREE_AM_OID;
+        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        let has_planned = (*(*source.index.0).rd_indam).amcanbuildparallel;
+        if has_planned {
+            return (*source.info).ii_ParallelWorkers as usize;
         }
-        (*source.info).ii_ParallelWorkers as usize
     }
+    plan_workers(source.table, source.index)
+}
+
+/// How many they would call for, whatever the index's method.
+pub fn plan_workers(table: &Table, index: &Index) -> usize {
+    // SAFETY: both relations are open. The server rebuilds the indexes of a table that is truncated
+    // at commit, where no worker can start.
+    unsafe {
+        if sys::IsInParallelMode() || table.blocks() == 0 {
+            return 0;
+        }
+        sys::plan_create_index_workers(table.oid(), index.oid()) as usize
+    }
+}
+
+fn queue_bytes(planned: usize) -> usize {
+    (QUEUES_BYTES / planned.next_power_of_two()).clamp(QUEUE_BYTES.0, QUEUE_BYTES.1)
+}
+
+/// What the processes of one build share. The leader has the number 0, and its workers the next.
+pub struct Team {
+    contents: *mut sys::shm_toc,
+    task: *mut Task,
+    pub number: usize,
+}
+
+impl Team {
+    /// # Safety
+    /// `contents` was filled by [`Crew::launch`], and stays mapped while the result is in use.
+    unsafe fn new(contents: *mut sys::shm_toc, number: usize) -> Self {
+        // SAFETY: as the caller promises.
+        Self { contents, task: unsafe { lookup(contents, Chunk::Task) }, number }
+    }
+
+    /// Among how many processes the memory is divided.
+    pub fn planned_size(&self) -> usize {
+        // SAFETY: the segment is mapped, and nobody writes this field.
+        1 + unsafe { (*self.task).planned }
+    }
+
+    /// This process's share of the table.
+    pub fn scan<'a>(&'a self, table: &'a Table) -> TableScan<'a> {
+        // SAFETY: the segment is mapped, and its scan is one of this table.
+        unsafe {
+            assert!(table.oid() == (*self.task).table);
+            let scan = sys::table_beginscan_parallel(table.0, lookup(self.contents, Chunk::Scan));
+            TableScan::from_raw(table, scan, self.number == 0)
+        }
+    }
+
+    /// They start at zero.
+    pub fn counters(&self) -> &[AtomicU64; 2] {
+        // SAFETY: the segment is mapped, and all processes use these as atomics.
+        unsafe { &(*self.task).counters }
+    }
+
+    /// This process's file. It is removed when the last process leaves the build.
+    pub fn create_file(&self) -> TempFile {
+        // SAFETY: the set is in the mapped segment, and this process is attached to it.
+        TempFile(unsafe { sys::FileSetCreate(self.files(), file_name(self.number).as_ptr()) })
+    }
+
+    /// The file that another process has created, to be read.
+    pub fn open_file(&self, number: usize) -> TempFile {
+        const READ_ONLY: i32 = 0;
+        // SAFETY: as above.
+        let file = unsafe { sys::FileSetOpen(self.files(), file_name(number).as_ptr(), READ_ONLY) };
+        assert!(file > 0, "a temporary file of the build is missing");
+        TempFile(file)
+    }
+
+    fn files(&self) -> *mut sys::FileSet {
+        // SAFETY: the segment is mapped.
+        unsafe { &raw mut (*self.task).files.fs }
+    }
+
+    /// A worker's queue to the leader, and the leader's to it.
+    fn queues(&self, worker: usize) -> [*mut sys::shm_mq; 2] {
+        let bytes = queue_bytes(self.planned_size() - 1);
+        // SAFETY: the segment is mapped.
+        let all = unsafe { lookup::<sys::shm_mq>(self.contents, Chunk::Queues) };
+        [0, bytes].map(|at| all.wrapping_byte_add(worker * (bytes + PLAN_QUEUE_BYTES) + at))
+    }
+}
+
+fn file_name(number: usize) -> CString {
+    CString::new(number.to_string()).expect("digits")
 }
 
 /// The leader's side. After an error, the abort stops the workers.
 pub struct Crew {
     context: *mut sys::ParallelContext,
-    queues: Vec<Inbox>,
-    participants: usize,
+    pub team: Team,
+    /// One for each worker that was started.
+    pub links: Vec<Link>,
     _snapshot: Option<Snapshot>,
 }
 
 impl Crew {
     /// Starts up to `wanted` workers at the function that [`export_worker`] exported as `entry`.
-    pub fn launch(source: &Source, wanted: usize, entry: &CStr) -> Option<Self> {
+    pub fn launch(source: &Source, wanted: usize, entry: &CStr, job: &[u8]) -> Option<Self> {
         if wanted == 0 {
             return None;
         }
@@ -76,8 +170,9 @@ impl Crew {
             let query = sys::debug_query_string.as_ref().map_or(c"", |text| CStr::from_ptr(text));
             let chunks = [
                 (Chunk::Task, size_of::<Task>()),
+                (Chunk::Job, job.len()),
                 (Chunk::Scan, sys::table_parallelscan_estimate(table.0, scanned)),
-                (Chunk::Queues, wanted * QUEUE_BYTES),
+                (Chunk::Queues, wanted * (queue_bytes(wanted) + PLAN_QUEUE_BYTES)),
                 (Chunk::Usage, wanted * size_of::<Usage>()),
                 (Chunk::Query, query.count_bytes() + 1),
             ];
@@ -86,14 +181,14 @@ impl Crew {
                 sys::CreateParallelContext(c"pg_brisk".as_ptr(), entry.as_ptr(), wanted as i32);
             chunks.iter().for_each(|&(_, bytes)| sys::brisk_reserve_shared(context, bytes));
             sys::InitializeParallelDSM(context);
-            let mut crew =
-                Self { context, queues: vec![], participants: wanted + 1, _snapshot: snapshot };
-            if (*context).seg.is_null() {
-                crew.finish();
+            let segment = (*context).seg;
+            if segment.is_null() {
+                sys::DestroyParallelContext(context);
+                sys::ExitParallelMode();
                 return None;
             }
 
-            let [task, scan, queues, _, text] = chunks.map(|(chunk, bytes)| {
+            let [task, copy, scan, _, _, text] = chunks.map(|(chunk, bytes)| {
                 let address = sys::shm_toc_allocate((*context).toc, bytes);
                 sys::shm_toc_insert((*context).toc, chunk as u64, address);
                 address
@@ -102,49 +197,43 @@ impl Crew {
                 table: table.oid(),
                 index: index.oid(),
                 is_concurrent: source.is_concurrent(),
-                participants: crew.participants,
+                is_unique: (*source.info).ii_Unique,
+                planned: wanted,
+                job_bytes: job.len(),
+                files: std::mem::zeroed(),
+                counters: Default::default(),
             });
+            sys::SharedFileSetInit(&raw mut (*task.cast::<Task>()).files, segment);
+            copy.copy_from(job.as_ptr().cast(), job.len());
             sys::table_parallelscan_initialize(table.0, scan.cast(), scanned);
             text.copy_from(query.as_ptr().cast(), query.count_bytes() + 1);
-            let queues: Vec<_> = (0..wanted)
-                .map(|worker| {
-                    sys::shm_mq_create(queues.byte_add(worker * QUEUE_BYTES), QUEUE_BYTES)
-                })
-                .collect();
-            queues.iter().for_each(|&queue| sys::shm_mq_set_receiver(queue, sys::MyProc));
+            let team = Team::new((*context).toc, 0);
+            for [up, down] in (0..wanted).map(|worker| team.queues(worker)) {
+                sys::shm_mq_set_receiver(
+                    sys::shm_mq_create(up.cast(), queue_bytes(wanted)),
+                    sys::MyProc,
+                );
+                sys::shm_mq_set_sender(
+                    sys::shm_mq_create(down.cast(), PLAN_QUEUE_BYTES),
+                    sys::MyProc,
+                );
+            }
 
             sys::LaunchParallelWorkers(context);
-            for (worker, &queue) in
-                queues[..(*context).nworkers_launched as usize].iter().enumerate()
-            {
+            let link = |worker| {
                 let process = (*(*context).worker.add(worker)).bgwhandle;
-                crew.queues.push(Inbox {
-                    queue: sys::shm_mq_attach(queue, (*context).seg, process),
-                    context,
-                });
-            }
-            if crew.queues.is_empty() {
+                let [incoming, outgoing] =
+                    team.queues(worker).map(|queue| sys::shm_mq_attach(queue, segment, process));
+                Link { incoming, outgoing, context }
+            };
+            let links = (0..(*context).nworkers_launched as usize).map(link).collect();
+            let crew = Self { context, team, links, _snapshot: snapshot };
+            if crew.links.is_empty() {
                 crew.finish();
                 return None;
             }
             Some(crew)
         }
-    }
-
-    /// Among how many processes the memory is divided.
-    pub fn participants(&self) -> usize {
-        self.participants
-    }
-
-    /// One for each worker that was started.
-    pub fn inboxes(&self) -> &[Inbox] {
-        &self.queues
-    }
-
-    /// Scans the leader's share of the table.
-    pub fn scan(&self, source: &Source, visit: impl FnMut(Scanned)) -> RowCounts {
-        // SAFETY: the segment is mapped, and `launch` filled it.
-        unsafe { scan_share((*self.context).toc, source, true, visit) }
     }
 
     /// Waits for the workers, which have nothing left to send.
@@ -153,10 +242,11 @@ impl Crew {
         // an error has written its usage.
         unsafe {
             sys::WaitForParallelWorkersToFinish(self.context);
-            for (worker, inbox) in self.queues.iter().enumerate() {
+            for (worker, link) in self.links.iter().enumerate() {
                 let usage = lookup::<Usage>((*self.context).toc, Chunk::Usage).add(worker);
                 sys::InstrAccumParallelQuery(&raw mut (*usage).buffers, &raw mut (*usage).wal);
-                sys::shm_mq_detach(inbox.queue);
+                sys::shm_mq_detach(link.incoming);
+                sys::shm_mq_detach(link.outgoing);
             }
             sys::DestroyParallelContext(self.context);
             sys::ExitParallelMode();
@@ -164,45 +254,13 @@ impl Crew {
     }
 }
 
-/// One worker's messages.
-pub struct Inbox {
-    queue: *mut sys::shm_mq_handle,
-    context: *mut sys::ParallelContext,
-}
-
-impl Inbox {
-    /// Waits for the next message, and appends it to `into`.
-    pub fn receive(&self, into: &mut Vec<u8>) {
-        let (mut length, mut data) = (0, ptr::null_mut());
-        // SAFETY: the queue is attached, and a message stays valid until the next is received.
-        unsafe {
-            if sys::shm_mq_receive(self.queue, &mut length, &mut data, false)
-                == sys::shm_mq_result::SHM_MQ_SUCCESS
-            {
-                if length > 0 {
-                    into.extend_from_slice(slice::from_raw_parts(data.cast(), length));
-                }
-                return;
-            }
-            // The worker's own error says more than ours. Others may be waiting for us to read.
-            sys::WaitForParallelWorkersToAttach(self.context);
-            sys::brisk_process_worker_messages();
-        }
-        Error::new(
-            Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-            "a parallel worker left the build unfinished",
-        )
-        .hint("The server log may say why.")
-        .raise()
-    }
-}
-
 /// A worker's side.
 pub struct Worker<'a> {
     pub source: Source<'a>,
-    pub participants: usize,
-    contents: *mut sys::shm_toc,
-    queue: *mut sys::shm_mq_handle,
+    pub team: Team,
+    pub link: Link,
+    /// What the leader gave to [`Crew::launch`].
+    pub job: &'a [u8],
 }
 
 impl Worker<'_> {
@@ -216,43 +274,33 @@ impl Worker<'_> {
         // SAFETY: the leader filled the segment, and holds stronger locks that we may share.
         unsafe {
             let number = sys::ParallelWorkerNumber as usize;
-            let queue =
-                lookup::<sys::shm_mq>(contents, Chunk::Queues).byte_add(number * QUEUE_BYTES);
-            sys::shm_mq_set_sender(queue, sys::MyProc);
-            let queue = sys::shm_mq_attach(queue, segment, ptr::null_mut());
+            let team = Team::new(contents, 1 + number);
+            let (task, [up, down]) = (team.task, team.queues(number));
+            sys::shm_mq_set_sender(up, sys::MyProc);
+            sys::shm_mq_set_receiver(down, sys::MyProc);
+            let [outgoing, incoming] =
+                [up, down].map(|queue| sys::shm_mq_attach(queue, segment, ptr::null_mut()));
+            let link = Link { incoming, outgoing, context: ptr::null_mut() };
+            sys::SharedFileSetAttach(&raw mut (*task).files, segment);
             sys::debug_query_string = lookup(contents, Chunk::Query);
             sys::pgstat_report_activity(sys::BackendState::STATE_RUNNING, sys::debug_query_string);
 
-            let task = *lookup::<Task>(contents, Chunk::Task);
-            let (table_lock, index_lock) = match task.is_concurrent {
+            let (table_lock, index_lock) = match (*task).is_concurrent {
                 true => (sys::ShareUpdateExclusiveLock as i32, sys::RowExclusiveLock as i32),
                 false => (sys::ShareLock as i32, sys::AccessExclusiveLock as i32),
             };
-            let table = Table::new(sys::table_open(task.table, table_lock));
-            let index = Index::new(sys::index_open(task.index, index_lock));
-            let source = Source::new(&table, &index, task.is_concurrent);
+            let table = Table::new(sys::table_open((*task).table, table_lock));
+            let index = Index::new(sys::index_open((*task).index, index_lock));
+            let source = Source::new(&table, &index, (*task).is_concurrent);
+            (*source.info).ii_Unique = (*task).is_unique;
+            let job = slice::from_raw_parts(lookup(contents, Chunk::Job), (*task).job_bytes);
 
             sys::InstrStartParallelQuery();
-            work(&Worker { source, participants: task.participants, contents, queue });
+            work(&Worker { source, team, link, job });
             let usage = lookup::<Usage>(contents, Chunk::Usage).add(number);
             sys::InstrEndParallelQuery(&raw mut (*usage).buffers, &raw mut (*usage).wal);
             sys::index_close(index.0, index_lock);
             sys::table_close(table.0, table_lock);
-        }
-    }
-
-    pub fn scan(&self, visit: impl FnMut(Scanned)) -> RowCounts {
-        // SAFETY: the segment is mapped, and the leader filled it.
-        unsafe { scan_share(self.contents, &self.source, false, visit) }
-    }
-
-    pub fn send(&self, message: &[u8]) {
-        // SAFETY: the queue is attached, and the message has the length given.
-        let result = unsafe {
-            sys::shm_mq_send(self.queue, message.len(), message.as_ptr().cast(), false, true)
-        };
-        if result != sys::shm_mq_result::SHM_MQ_SUCCESS {
-            Error::new(Code::ERRCODE_ADMIN_SHUTDOWN, "the leader of the build has stopped").raise();
         }
     }
 }
@@ -262,21 +310,6 @@ impl Worker<'_> {
 unsafe fn lookup<T>(contents: *mut sys::shm_toc, chunk: Chunk) -> *mut T {
     // SAFETY: as the caller promises.
     unsafe { sys::shm_toc_lookup(contents, chunk as u64, false).cast() }
-}
-
-/// # Safety
-/// `contents` is mapped, and was filled for `source`.
-unsafe fn scan_share(
-    contents: *mut sys::shm_toc,
-    source: &Source,
-    is_leader: bool,
-    visit: impl FnMut(Scanned),
-) -> RowCounts {
-    // SAFETY: as the caller promises.
-    unsafe {
-        let scan = sys::table_beginscan_parallel(source.table.0, lookup(contents, Chunk::Scan));
-        source.drive(scan, is_leader, visit)
-    }
 }
 
 /// Exports a function of a [`Worker`] as the entry point of parallel workers.

@@ -96,6 +96,12 @@ impl RangeType {
         self.read(|entry| entry.rng_collation)
     }
 
+    /// The type of the bounds, domains resolved.
+    pub fn bound_type(self) -> Oid {
+        // SAFETY: `checked` saw the subtype's entry, which is never freed either.
+        unsafe { sys::getBaseType((*(*self.0).rngelemtype).type_id) }
+    }
+
     pub fn is_discrete(self) -> bool {
         self.read(|entry| entry.rng_canonical_finfo.fn_oid != sys::InvalidOid)
     }

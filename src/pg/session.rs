@@ -34,6 +34,12 @@ pub fn is_standby() -> bool {
     unsafe { sys::RecoveryInProgress() }
 }
 
+/// The current transaction's id, or zero if it has written nothing.
+pub fn transaction() -> u32 {
+    // SAFETY: this only reads the backend's own state.
+    unsafe { sys::GetTopTransactionIdIfAny() }.into_inner()
+}
+
 pub fn maintenance_work_mem() -> usize {
     // SAFETY: settings are only written by this thread.
     unsafe { sys::maintenance_work_mem as usize * 1024 }
@@ -86,6 +92,8 @@ pub enum Progress {
     Subphase = sys::PROGRESS_CREATEIDX_SUBPHASE,
     TuplesTotal = sys::PROGRESS_CREATEIDX_TUPLES_TOTAL,
     TuplesDone = sys::PROGRESS_CREATEIDX_TUPLES_DONE,
+    BlocksTotal = sys::PROGRESS_SCAN_BLOCKS_TOTAL,
+    BlocksDone = sys::PROGRESS_SCAN_BLOCKS_DONE,
 }
 
 impl Progress {

@@ -110,15 +110,15 @@ brisk_relock_exclusive(Buffer buffer)
 	return PageGetLSN(BufferGetPage(buffer));
 }
 
-void
-brisk_file_read(BufFile *file, uint8 *bytes, size_t length)
+/* The symbol of a function that is written in C, or NULL. */
+char *
+brisk_function_symbol(Oid function)
 {
-#if PG_VERSION_NUM >= 160000
-	BufFileReadExact(file, bytes, length);
-#else
-	if (BufFileRead(file, bytes, length) != length)
-		elog(ERROR, "temporary file ends too early");
-#endif
+	char	   *library;
+	char	   *symbol;
+
+	fmgr_symbol(function, &library, &symbol);
+	return library == NULL ? NULL : symbol;
 }
 
 /* The type that a key column is made from, which the index's own descriptor does not keep. */

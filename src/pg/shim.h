@@ -4,6 +4,8 @@
 #include "access/gin_private.h"
 #include "access/gist_private.h"
 #include "access/gistscan.h"
+#include "access/hash.h"
+#include "access/heapam.h"
 #include "access/nbtree.h"
 #include "access/parallel.h"
 #include "access/relation.h"
@@ -16,24 +18,30 @@
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
+#include "commands/tablespace.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "nodes/extensible.h"
+#include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "postmaster/bgworker.h"
-#include "storage/buffile.h"
+#include "storage/fd.h"
 #include "storage/freespace.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
+#include "storage/procarray.h"
+#include "storage/sharedfileset.h"
+#include "storage/sinval.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/array.h"
@@ -72,11 +80,14 @@ BriskLockedPage brisk_lock_gist_page(Relation index, BlockNumber block, int mode
 BriskLockedPage brisk_share_page(Relation index, BlockNumber block);
 XLogRecPtr	brisk_relock_exclusive(Buffer buffer);
 
-void	   *brisk_bulk_start(Relation index);
-void		brisk_bulk_write(void *writer, BlockNumber block, const uint8 *page);
-void		brisk_bulk_finish(void *writer);
+bool		brisk_needs_wal(Relation index);
+void		brisk_log_pages(Relation index, int count, BlockNumber *blocks, Page *pages);
+void		brisk_extend_to(Relation index, BlockNumber block, const uint8 *page);
+void		brisk_write_pages(Relation index, BlockNumber first, int count, Page *pages);
+void		brisk_sync_file(Relation index);
 
-void		brisk_file_read(BufFile *file, uint8 *bytes, size_t length);
+void		brisk_file_write(File file, uint64 offset, const uint8 *bytes, size_t length);
+void		brisk_file_read(File file, uint64 offset, uint8 *bytes, size_t length);
 
 Oid			brisk_key_type(Relation index, int column);
 Datum		brisk_attribute(IndexTuple tuple, int column, TupleDesc desc, bool *isnull);
@@ -85,16 +96,18 @@ Form_pg_attribute brisk_attribute_form(TupleDesc desc, int column);
 void		brisk_require_owner(Relation relation);
 void		brisk_restrict_search_path(void);
 
-typedef struct BriskScanned
-{
-	double		live_rows;
-	/* How many of them were taken a page at a time. */
-	uint64		by_page;
-} BriskScanned;
-
-BriskScanned brisk_build_scan(Relation table, Relation index, IndexInfo *info, bool progress,
-							  IndexBuildCallback callback, void *state, TableScanDesc scan);
-TableScanDesc brisk_begin_table_scan(Relation table, Snapshot snapshot);
+double		brisk_scan_by_method(Relation table, Relation index, IndexInfo *info, bool progress,
+								 IndexBuildCallback callback, void *state, TableScanDesc scan);
+void		brisk_count_scanned_rows(Relation table, int count);
+void		brisk_test_rows(ExprState *predicate, EState *estate, TupleTableSlot *slot,
+							HeapTupleData *rows, int count, bool *passes);
+void		brisk_compute_row(IndexInfo *info, EState *estate, TupleTableSlot *slot, HeapTupleData *row,
+							  Datum *values, bool *isnull);
+void		brisk_prepare_sort_support(Relation index, SortSupport support);
+int			brisk_hash_page_usage(Relation index);
+void		brisk_announce_relation(Oid relation);
+char	   *brisk_function_symbol(Oid function);
+TableScanDesc brisk_begin_table_scan(Relation table, Snapshot snapshot, bool may_join);
 void		brisk_reserve_shared(ParallelContext *context, Size bytes);
 void		brisk_process_worker_messages(void);
 bool		brisk_snapshot_may_use(Relation index, Snapshot snapshot);

@@ -2,34 +2,34 @@
 
 use super::sys;
 
-/// Lives in the current memory context.
-pub struct TempFile(*mut sys::BufFile);
+/// Belongs to the current resource owner.
+pub struct TempFile(pub(super) sys::File);
 
 impl TempFile {
     pub fn new() -> Self {
         // SAFETY: there is a transaction, whose end removes the file if we do not.
-        Self(unsafe { sys::BufFileCreateTemp(false) })
+        unsafe {
+            sys::PrepareTempTablespaces();
+            Self(sys::OpenTemporaryFile(false))
+        }
     }
 
-    fn seek(&mut self, offset: u64) {
-        const FROM_START: i32 = 0;
-        // SAFETY: the file is open. The server carries an offset over into later segments.
-        let status = unsafe { sys::BufFileSeek(self.0, 0, offset as _, FROM_START) };
-        assert_eq!(status, 0, "could not seek in a temporary file");
+    /// `temp_file_limit`, which holds for each process, in bytes.
+    pub fn limit() -> Option<u64> {
+        // SAFETY: settings are only written by this thread.
+        u64::try_from(unsafe { sys::temp_file_limit }).ok().map(|kilobytes| kilobytes << 10)
     }
 }
 
 impl brisk_sort::Spill for TempFile {
-    fn write_at(&mut self, offset: u64, bytes: &[u8]) {
-        self.seek(offset);
+    fn write_at(&self, offset: u64, bytes: &[u8]) {
         // SAFETY: the file is open, and the bytes are only read.
-        unsafe { sys::BufFileWrite(self.0, bytes.as_ptr() as _, bytes.len()) };
+        unsafe { sys::brisk_file_write(self.0, offset, bytes.as_ptr(), bytes.len()) };
     }
 
-    fn read_at(&mut self, offset: u64, bytes: &mut [u8]) {
-        self.seek(offset);
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) {
         // SAFETY: the file is open, and the buffer has the length given.
-        unsafe { sys::brisk_file_read(self.0, bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { sys::brisk_file_read(self.0, offset, bytes.as_mut_ptr(), bytes.len()) };
     }
 }
 
@@ -37,7 +37,7 @@ impl Drop for TempFile {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             // SAFETY: the file is open.
-            unsafe { sys::BufFileClose(self.0) }
+            unsafe { sys::FileClose(self.0) }
         }
     }
 }

@@ -94,6 +94,13 @@ impl fmt::Display for Tid {
     }
 }
 
+/// The start of a tuple.
+#[inline(always)]
+pub(super) fn header(tid: Tid, info: u16) -> [u8; HEADER] {
+    let [high, low, offset] = tid.halves().map(u64::from);
+    (high | low << 16 | offset << 32 | u64::from(info) << 48).to_le_bytes()
+}
+
 #[derive(Clone, Copy)]
 pub struct Tuple<'a>(pub &'a [u8]);
 
@@ -124,6 +131,23 @@ impl<'a> Tuple<'a> {
     #[inline(always)]
     pub fn has_nulls(self) -> bool {
         self.info() & sys::INDEX_NULL_MASK != 0
+    }
+
+    #[inline(always)]
+    pub fn has_varying_widths(self) -> bool {
+        self.info() & sys::INDEX_VAR_MASK != 0
+    }
+
+    /// The bit of the header that is left to the index's method. A plain leaf tuple has no use for it.
+    #[inline(always)]
+    pub fn has_spare_bit(self) -> bool {
+        self.info() & sys::INDEX_AM_RESERVED_BIT != 0
+    }
+
+    pub fn set_spare_bit(tuple: &mut [u8], is_set: bool) {
+        let bit = sys::INDEX_AM_RESERVED_BIT;
+        let info = Tuple(tuple).info() & !bit | (u32::from(is_set) * bit);
+        tuple[INFO..HEADER].copy_from_slice(&(info as u16).to_ne_bytes());
     }
 
     /// Makes the header of a tuple that was cut short say so.

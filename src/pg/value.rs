@@ -5,7 +5,7 @@ use std::{ptr, slice};
 
 use brisk_keys::encode::{Inet, Interval};
 
-use super::memory::Aligned;
+use super::memory::{Aligned, in_temporary_context};
 use super::{Oid, sys};
 
 /// A datum that is not NULL.
@@ -30,7 +30,7 @@ const VARLENA_HEADER: usize = 4;
 pub(super) const UNCOMPRESSED: u8 = 0;
 pub(super) const COMPRESSED: u8 = 2;
 /// The first byte of a pointer to a value that is stored elsewhere.
-const EXTERNAL: u8 = 1;
+pub(super) const EXTERNAL: u8 = 1;
 
 pub(super) fn varlena_header(payload: usize) -> [u8; VARLENA_HEADER] {
     (((VARLENA_HEADER + payload) as u32) << 2).to_ne_bytes()
@@ -117,10 +117,38 @@ impl<'a> Value<'a> {
         self.plain_varlena().unwrap_or_else(|| self.detoasted())
     }
 
+    /// Lends out the payload of a varlena, and leaves nothing allocated.
+    #[inline(always)]
+    pub fn with_varlena<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
+        let copy;
+        read(match self.plain_varlena() {
+            Some(payload) => payload,
+            None => {
+                copy = self.detoasted_copy();
+                &copy
+            }
+        })
+    }
+
+    #[inline(never)]
+    fn detoasted_copy(self) -> Vec<u8> {
+        in_temporary_context(|| self.detoasted().to_vec())
+    }
+
+    /// A C string, or a name.
+    pub fn c_string(self) -> &'a std::ffi::CStr {
+        // SAFETY: the value ends with a zero byte.
+        unsafe { std::ffi::CStr::from_ptr(self.pointer()) }
+    }
+
     fn detoasted(self) -> &'a [u8] {
         // SAFETY: the value is a varlena.
         let copy = Self::from_pointer(unsafe { sys::pg_detoast_datum_packed(self.pointer()) });
         copy.plain_varlena().expect("a detoasted value is plain")
+    }
+
+    pub fn is_plain_varlena(self) -> bool {
+        self.plain_varlena().is_some()
     }
 
     /// The payload of a varlena that is neither compressed nor stored elsewhere.
@@ -265,7 +293,7 @@ impl<'a> Value<'a> {
         Self::from_parts(&[&varlena_header(length.len() + packed.len()), &length, packed])
     }
 
-    /// A numeric in the binary wire format, the only form of its digits that the server exposes.
+    /// A numeric in the binary wire format.
     pub fn numeric_wire(self) -> &'a [u8] {
         // SAFETY: the value is a numeric, and the function returns a bytea.
         let wire =

@@ -38,9 +38,11 @@ impl Bytes {
     /// Keeps the first `length` bytes, of which there are that many.
     #[inline(always)]
     pub fn truncate(&mut self, length: usize) {
-        if length != self.length {
-            *self = Self::from(&self[..length]);
+        assert!(length <= self.length);
+        if self.length > INLINE {
+            self.unspill(length);
         }
+        self.length = length;
     }
 
     #[inline(always)]
@@ -81,6 +83,14 @@ impl Bytes {
     }
 
     #[inline(never)]
+    fn unspill(&mut self, length: usize) {
+        self.spilled.truncate(length);
+        if let Some(room) = self.inline.get_mut(..length) {
+            room.copy_from_slice(&self.spilled);
+        }
+    }
+
+    #[inline(never)]
     fn spill(&mut self, bytes: &[u8]) {
         if let Some(held) = self.inline.get(..self.length) {
             held.clone_into(&mut self.spilled);
@@ -91,7 +101,7 @@ impl Bytes {
 
 /// `to.copy_from_slice(from)`, without a call for the lengths that most keys have.
 #[inline(always)]
-fn copy(to: &mut [u8], from: &[u8]) {
+pub fn copy(to: &mut [u8], from: &[u8]) {
     #[inline(always)]
     fn ends<const N: usize>(to: &mut [u8], from: &[u8]) {
         let last = from.len() - N;
@@ -102,6 +112,7 @@ fn copy(to: &mut [u8], from: &[u8]) {
         4..8 => ends::<4>(to, from),
         8..=16 => ends::<8>(to, from),
         17..=32 => ends::<16>(to, from),
+        33..=64 => ends::<32>(to, from),
         _ => to.copy_from_slice(from),
     }
 }

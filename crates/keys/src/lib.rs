@@ -22,7 +22,7 @@ mod span;
 pub mod split;
 mod window;
 
-pub use bytes::Bytes;
+pub use bytes::{Bytes, copy};
 pub use domain::{Comparator, Domain, Element, Family};
 pub use key::Key;
 pub use query::{Operator, Query, Verdict};

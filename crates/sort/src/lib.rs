@@ -1,78 +1,114 @@
-//! An external sort for records that carry a byte-comparable key and an opaque payload.
+//! An external sort for index tuples, and for other records of their shape.
 //!
-//! A [`Sorter`] gathers records in an arena that fits the processor's cache, radix sorts them on
-//! their keys, and holds them as a run. When its memory is used up, it merges those runs into one in
-//! a file. It ends as a set of sorted [`Source`]s, which a [`Merge`] combines, along with those of
-//! other processes.
+//! A [`Sorter`] gathers records in an arena that fits the processor's cache, derives a key from each,
+//! radix sorts them on those keys, and keeps them as a run. A run holds no keys, so it takes no more
+//! memory or disk than its records do. A [`Merge`] combines runs, those of other processes too, and
+//! derives the keys again.
+//!
+//! Keys may be mere guesses. The comparator then confirms every run and every merge, and moves what
+//! is out of place. So whatever leaves this crate is in the comparator's order.
 
 #![forbid(unsafe_code)]
 
 mod arena;
-mod held;
+mod confirm;
+mod file;
+mod key;
 mod merge;
+mod natural;
 pub mod radix;
 mod record;
-mod run;
+mod rounds;
 mod sorter;
+mod tournament;
 
 use std::cmp::Ordering;
+use std::collections::VecDeque;
 
-pub use merge::Merge;
-pub use record::Record;
-pub use sorter::Sorter;
+use brisk_keys::Bytes;
+pub use file::{RunFile, RunWriter, StoredRun, splitters};
+pub use merge::{Merge, fan_in};
+pub use record::{HEADER, LONGEST_RECORD, Record, header, records};
+pub use sorter::{Sorter, Tally};
 
-/// Sorted records travel in blocks of about this size. A block holds whole records.
-pub const BLOCK_BYTES: usize = 64 * 1024;
+/// Sorted records travel in blocks of at most this size. A block holds whole records.
+pub const BLOCK_BYTES: usize = 32 * 1024;
+/// What a block can hold. In a file, its last word gives its length.
+const BLOCK_WORDS: usize = BLOCK_BYTES / 8 - 1;
 
-/// What the sort needs from the program around it. Any method may unwind.
-pub trait Host {
-    /// Orders the payloads of two records whose keys are equal.
-    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering;
+pub type Block = Vec<u64>;
 
-    /// Called many times a second, so that the host can cancel the sort.
-    fn poll(&self);
+/// A whole key, padded with zeros.
+pub type ShortKey = [u64; 3];
 
-    /// Opens the file that holds the runs. Called at most once for each sorter.
-    fn create_spill(&self) -> Box<dyn Spill>;
+/// The order of records. Any method may unwind.
+pub trait Order {
+    /// Appends to the empty `key` bytes that order as the record does, except that they may tie.
+    /// Whatever comes after `limit` bytes may be left out.
+    fn write_key(&self, record: Record, limit: usize, key: &mut Bytes);
 
-    /// Reports that the operating system refused `bytes` of memory.
-    fn out_of_memory(&self, bytes: usize) -> !;
+    /// The same key, if it is short and this is quicker.
+    #[inline(always)]
+    fn short_key(&self, _record: Record) -> Option<ShortKey> {
+        None
+    }
+
+    fn compare(&self, a: Record, b: Record) -> Ordering;
+
+    /// Whether keys may contradict [`Self::compare`], which must then confirm their order.
+    fn is_guess(&self) -> bool {
+        false
+    }
+
+    /// Improves the keys, from what writing them has shown, and returns whether that has changed
+    /// them. `records` have been given keys since the last call, and may pay for the work.
+    fn learn(&self, _records: usize) -> bool {
+        false
+    }
+
+    /// Is told that the guesses are poor. Returns whether it has turned to other keys.
+    fn distrust(&self) -> bool {
+        false
+    }
 }
 
-impl<H: Host> Host for &H {
-    #[inline]
-    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
-        H::break_tie(self, a, b)
-    }
+/// What the sort needs from the program around it. Any method may unwind.
+pub trait Host: Copy {
+    type File: Spill + 'static;
 
-    #[inline]
-    fn poll(&self) {
-        H::poll(self);
-    }
+    /// Called many times a second, so that the host can cancel the sort.
+    fn poll(self);
 
-    fn create_spill(&self) -> Box<dyn Spill> {
-        H::create_spill(self)
-    }
+    /// Opens the file that holds the runs. Called at most once for each sorter.
+    fn create_spill(self) -> Self::File;
 
-    fn out_of_memory(&self, bytes: usize) -> ! {
-        H::out_of_memory(self, bytes)
-    }
+    /// Reports that the operating system refused `bytes` of memory.
+    fn out_of_memory(self, bytes: usize) -> !;
 }
 
 /// A temporary file.
 pub trait Spill {
-    fn write_at(&mut self, offset: u64, bytes: &[u8]);
-    fn read_at(&mut self, offset: u64, bytes: &mut [u8]);
+    fn write_at(&self, offset: u64, bytes: &[u8]);
+    fn read_at(&self, offset: u64, bytes: &mut [u8]);
 }
 
 /// A stream of records in sorted order.
 pub trait Source {
-    /// Appends the next records to the empty `block`, or nothing once the stream has ended.
-    fn refill(&mut self, block: &mut Vec<u8>);
+    /// Replaces `block` with the next records, or empties it once the stream has ended.
+    fn refill(&mut self, block: &mut Block);
+}
+
+/// A sorted run in memory. Its blocks are freed as they are read.
+pub type HeldRun = VecDeque<Block>;
+
+impl Source for HeldRun {
+    fn refill(&mut self, block: &mut Block) {
+        *block = self.pop_front().unwrap_or_default();
+    }
 }
 
 /// Makes room for `length` items in all.
-fn reserve<T>(items: &mut Vec<T>, length: usize, host: &impl Host) {
+fn reserve<T>(items: &mut Vec<T>, length: usize, host: impl Host) {
     let more = length.saturating_sub(items.len());
     items.try_reserve(more).unwrap_or_else(|_| host.out_of_memory(length * size_of::<T>()));
 }

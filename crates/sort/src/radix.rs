@@ -13,61 +13,77 @@ pub struct Entry {
 /// With more buckets than this, the scatter's write positions fall out of the cache.
 const MAX_DIGIT_BITS: u32 = 11;
 const INSERTION_LIMIT: usize = 24;
-/// Entries handled between two calls of `poll`.
-const POLL_STRIDE: usize = 1 << 16;
 
 /// Sorts by `word`, stably. `scratch` is at least as long as `entries`.
 pub fn sort(entries: &mut [Entry], scratch: &mut [Entry], poll: &impl Fn()) {
     if entries.len() <= INSERTION_LIMIT {
         return insertion_sort(entries);
     }
-    let (first, mut previous) = (entries[0].word, 0);
+    pass(entries, &mut scratch[..entries.len()], false, &mut Vec::new(), poll);
+}
+
+/// Sorts `from`, and leaves the result there, or else in `to` if it `moves`. Each level of the
+/// recursion has its buckets' ends at the end of `ends`.
+fn pass(from: &mut [Entry], to: &mut [Entry], moves: bool, ends: &mut Vec<u32>, poll: &impl Fn()) {
+    poll();
+    let (first, mut previous) = (from[0].word, 0);
     let (mut differing, mut sorted) = (0, true);
-    for_each_polling(entries, poll, |entry| {
+    for entry in &*from {
         differing |= entry.word ^ first;
         sorted &= previous <= entry.word;
         previous = entry.word;
-    });
+    }
     if sorted {
+        if moves {
+            to.copy_from_slice(from);
+        }
         return;
     }
 
-    // The digit starts at the first bit that tells any two entries apart.
-    let bits = entries.len().ilog2().min(MAX_DIGIT_BITS);
+    // The digit starts at the first bit that tells any two entries apart. If one pass cannot give
+    // each entry a bucket, the first leaves the second as much as it can do.
+    let wanted = from.len().ilog2();
+    let bits = match wanted.saturating_sub(MAX_DIGIT_BITS) {
+        0 => wanted,
+        more => (more + 2).min(MAX_DIGIT_BITS),
+    };
     let shift = (u64::BITS - differing.leading_zeros()).saturating_sub(bits);
     let digit = |entry: &Entry| (entry.word >> shift) as usize & ((1 << bits) - 1);
 
-    let mut next = vec![0usize; 1 << bits];
-    for_each_polling(entries, poll, |entry| next[digit(entry)] += 1);
-    let mut total = 0;
-    for slot in &mut next {
+    let base = ends.len();
+    ends.resize(base + (1 << bits), 0);
+    let next = &mut ends[base..];
+    from.iter().for_each(|entry| next[digit(entry)] += 1);
+    let (mut total, mut largest) = (0, 0);
+    for slot in &mut *next {
+        largest = largest.max(*slot);
         total += std::mem::replace(slot, total);
     }
-    for_each_polling(entries, poll, |entry| {
+    for entry in &*from {
         let slot = &mut next[digit(entry)];
-        scratch[*slot] = *entry;
+        to[*slot as usize] = *entry;
         *slot += 1;
-    });
-    for (to, from) in entries.chunks_mut(POLL_STRIDE).zip(scratch[..total].chunks(POLL_STRIDE)) {
-        to.copy_from_slice(from);
-        poll();
     }
 
-    let mut start = 0;
-    for end in next {
-        if end - start > 1 {
-            sort(&mut entries[start..end], scratch, poll);
+    // Neighbouring small buckets are sorted together, since no entry leaves its own.
+    let finish = |here: &mut [Entry], there: &mut [Entry]| {
+        insertion_sort(here);
+        if !moves {
+            there.copy_from_slice(here);
+        }
+    };
+    let (mut small, mut start) = (0, 0);
+    for bucket in (base..ends.len()).take_while(|_| largest as usize > INSERTION_LIMIT) {
+        let end = ends[bucket] as usize;
+        if end - start > INSERTION_LIMIT {
+            finish(&mut to[small..start], &mut from[small..start]);
+            pass(&mut to[start..end], &mut from[start..end], !moves, ends, poll);
+            small = end;
         }
         start = end;
     }
-}
-
-#[inline]
-fn for_each_polling(entries: &[Entry], poll: &impl Fn(), mut visit: impl FnMut(&Entry)) {
-    for chunk in entries.chunks(POLL_STRIDE) {
-        chunk.iter().for_each(&mut visit);
-        poll();
-    }
+    finish(&mut to[small..], &mut from[small..]);
+    ends.truncate(base);
 }
 
 #[inline]

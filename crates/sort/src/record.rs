@@ -1,70 +1,63 @@
-//! The one layout that records have in the arena, in runs and between processes:
-//! two 16-bit lengths, the key, the payload.
+//! The one layout that records have in the arena, in runs and between processes. It is that of an
+//! index tuple: whole words, with the length in the low 13 bits of the first word's last two bytes.
 
-use std::cmp::Ordering;
+use crate::Block;
 
-use crate::Host;
+pub const HEADER: usize = 8;
+pub const LONGEST_RECORD: usize = LENGTH_MASK as usize & !7;
 
-const HEADER: usize = 4;
+const LENGTH_MASK: u16 = 0x1FFF;
 
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub key: &'a [u8],
-    pub payload: &'a [u8],
-}
+pub struct Record<'a>(&'a [u64]);
 
 impl<'a> Record<'a> {
-    /// The record at the start of `bytes`.
-    #[inline]
-    pub(crate) fn read(bytes: &'a [u8]) -> Self {
-        let (header, rest) = bytes.split_at(HEADER);
-        let (key, rest) = rest.split_at(u16::from_ne_bytes([header[0], header[1]]).into());
-        Self { key, payload: &rest[..u16::from_ne_bytes([header[2], header[3]]).into()] }
+    /// The record at the start of `words`.
+    #[inline(always)]
+    pub fn read(words: &'a [u64]) -> Self {
+        Self(&words[..length(words[0])])
     }
 
-    #[inline]
-    pub(crate) fn size(self) -> usize {
-        HEADER + self.key.len() + self.payload.len()
+    #[inline(always)]
+    pub fn words(self) -> &'a [u64] {
+        self.0
     }
 
-    #[inline]
-    pub(crate) fn write(self, out: &mut [u8]) {
-        let length = |part: &[u8]| u16::try_from(part.len()).expect("record part is under 64kB");
-        let (header, rest) = out.split_at_mut(HEADER);
-        header[..2].copy_from_slice(&length(self.key).to_ne_bytes());
-        header[2..].copy_from_slice(&length(self.payload).to_ne_bytes());
-        let (key, payload) = rest.split_at_mut(self.key.len());
-        key.copy_from_slice(self.key);
-        payload.copy_from_slice(self.payload);
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        bytemuck::cast_slice(self.0)
     }
 
-    #[inline]
-    pub(crate) fn compare(self, other: Record, host: &impl Host) -> Ordering {
-        self.key.cmp(other.key).then_with(|| host.break_tie(self.payload, other.payload))
-    }
-}
-
-/// The stored form of the record at the start of `bytes`.
-#[inline]
-pub(crate) fn stored(bytes: &[u8]) -> &[u8] {
-    &bytes[..Record::read(bytes).size()]
-}
-
-/// Eight key bytes, from `depth` on and padded with zeros, of the record at the start of `bytes`.
-#[inline(always)]
-pub(crate) fn word(bytes: &[u8], depth: usize) -> u64 {
-    let rest = Record::read(bytes).key.get(depth..).unwrap_or_default();
-    if let Some(whole) = rest.first_chunk() {
-        return u64::from_be_bytes(*whole);
-    }
-    if rest.is_empty() {
-        return 0;
-    }
-    // Reading on into the payload and masking it off is cheaper than a copy of varying length.
-    match bytes.get(HEADER + depth..).and_then(<[u8]>::first_chunk) {
-        Some(chunk) => u64::from_be_bytes(*chunk) & !(u64::MAX >> (8 * rest.len())),
-        None => {
-            rest.iter().enumerate().fold(0, |word, (i, &b)| word | u64::from(b) << (56 - 8 * i))
+    /// Without a call for the lengths that most records have.
+    #[inline(always)]
+    pub fn append_to(self, block: &mut Block) {
+        match *self.0 {
+            [a, b] => block.extend([a, b]),
+            [a, b, c] => block.extend([a, b, c]),
+            [a, b, c, d] => block.extend([a, b, c, d]),
+            _ => block.extend_from_slice(self.0),
         }
     }
+}
+
+/// The words of the record that starts with this one.
+#[inline(always)]
+pub(crate) fn length(header: u64) -> usize {
+    let [.., low, high] = header.to_ne_bytes();
+    usize::from(u16::from_ne_bytes([low, high]) & LENGTH_MASK) / 8
+}
+
+/// The records of a block.
+#[inline(always)]
+pub fn records(mut block: &[u64]) -> impl Iterator<Item = Record<'_>> {
+    std::iter::from_fn(move || block.split_off(..length(*block.first()?)).map(Record))
+}
+
+/// The first word of a record of this many bytes that is no index tuple. Its first six bytes are
+/// free for other use.
+#[inline]
+pub fn header(bytes: usize) -> u64 {
+    assert!(bytes <= LONGEST_RECORD && bytes.is_multiple_of(8), "no record has {bytes} bytes");
+    let [low, high] = (bytes as u16).to_ne_bytes();
+    u64::from_ne_bytes([0, 0, 0, 0, 0, 0, low, high])
 }

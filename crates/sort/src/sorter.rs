@@ -3,106 +3,238 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::arena::Arena;
-use crate::held::HeldRuns;
-use crate::run::{Run, RunFile};
-use crate::{BLOCK_BYTES, Host, Merge, Record, Source};
+use crate::file::{RunFile, StoredRun};
+use crate::{
+    BLOCK_BYTES, Block, HeldRun, Host, LONGEST_RECORD, Merge, Order, Record, Source, fan_in,
+};
 
 /// Below this, runs get too short to be worth a merge.
-const MIN_MEMORY: usize = 16 * BLOCK_BYTES;
+const MIN_MEMORY: usize = 1 << 20;
 
-/// An arena is sorted when it takes this much. It is then used again, so only the records themselves
-/// ever touch fresh memory.
-const ARENA_BYTES: usize = 8 << 20;
+/// An arena is sorted when it takes this much, and is then used again. A small one touches less fresh
+/// memory, and a large one makes fewer runs, so it grows with the records that have come.
+const ARENA_BYTES: (usize, usize) = (4 << 20, 12 << 20);
 
+/// Arenas shrink as memory fills, down to one of these shares of it. The first is for a sort that
+/// may yet do without a file.
+const LEAST_ARENA_SHARES: (usize, usize) = (128, 8);
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Tally {
+    pub records: u64,
+    pub bytes: u64,
+    /// How many times memory has filled up.
+    pub spills: u64,
+    /// How often the comparator has found a guess out of order.
+    pub strays: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.records += other.records;
+        self.bytes += other.bytes;
+        self.spills += other.spills;
+        self.strays += other.strays;
+    }
+}
+
+/// Every call takes the same order.
 pub struct Sorter<H> {
     host: H,
     memory: usize,
     arena: Arena,
-    held: HeldRuns,
+    /// The footprint at which the arena is sorted, and the most that this may be.
+    arena_bytes: (usize, usize),
+    held: Vec<HeldRun>,
+    held_bytes: usize,
     file: Option<Rc<RunFile>>,
-    runs: VecDeque<Run>,
+    stored: VecDeque<StoredRun>,
+    /// So many runs go from the arena straight to the file.
+    direct_runs: usize,
+    /// The last record of the newest run, if that may still grow.
+    last: Block,
+    tally: Tally,
 }
 
 impl<H: Host> Sorter<H> {
     /// A sorter that uses `memory` bytes, or one megabyte if that is more.
     pub fn new(memory: usize, host: H) -> Self {
-        let memory = memory.max(MIN_MEMORY);
-        Self {
+        let mut sorter = Self {
             host,
-            memory,
+            memory: memory.max(MIN_MEMORY),
             arena: Arena::default(),
-            held: HeldRuns::default(),
+            arena_bytes: (0, ARENA_BYTES.1),
+            held: vec![],
+            held_bytes: 0,
             file: None,
-            runs: VecDeque::new(),
+            stored: VecDeque::new(),
+            direct_runs: 0,
+            last: Block::new(),
+            tally: Tally::default(),
+        };
+        sorter.size_arena();
+        sorter
+    }
+
+    /// One that never spills, and whose caller watches its footprint. It works in `arena_bytes`.
+    pub fn in_memory(arena_bytes: usize, host: H) -> Self {
+        let most = arena_bytes.clamp(BLOCK_BYTES, ARENA_BYTES.1);
+        Self { arena_bytes: (most.min(ARENA_BYTES.0), most), ..Self::new(usize::MAX, host) }
+    }
+
+    /// One that will end with [`Self::finish_in_file`]. Its first `direct_runs` runs go there at once.
+    pub fn for_file(memory: usize, file: &Rc<RunFile>, direct_runs: usize, host: H) -> Self {
+        Self { file: Some(Rc::clone(file)), direct_runs, ..Self::new(memory, host) }
+    }
+
+    /// Adds the record that `write` puts at the start of its argument.
+    #[inline(always)]
+    pub fn push_with(&mut self, order: &impl Order, write: impl FnOnce(&mut [u8; LONGEST_RECORD])) {
+        write(self.arena.room(self.host));
+        self.arena.keep();
+        if self.arena.footprint() >= self.arena_bytes.0 {
+            self.make_room(order);
         }
     }
 
-    /// Adds a record. Its key and its payload are each shorter than 64kB.
     #[inline(always)]
-    pub fn push(&mut self, key: &[u8], payload: &[u8]) {
-        self.arena.push(Record { key, payload }, &self.host);
-        if self.arena.footprint() >= self.memory.min(ARENA_BYTES) {
-            self.empty_arena();
-        }
+    pub fn push(&mut self, order: &impl Order, record: &[u8]) {
+        self.push_with(order, |room| brisk_keys::copy(&mut room[..record.len()], record));
+    }
+
+    /// A run takes less than half as much as the arena that it comes from.
+    fn size_arena(&mut self) {
+        let free = self.memory.saturating_sub(self.held_bytes);
+        self.arena_bytes.0 = self.wanted_arena().min(free / 3 * 2);
+    }
+
+    fn wanted_arena(&self) -> usize {
+        self.arena_bytes.1.min(ARENA_BYTES.0.max(self.tally.bytes as usize))
     }
 
     #[inline(never)]
-    fn empty_arena(&mut self) {
-        // Holding a run takes less than the arena does.
-        if self.held.bytes + 2 * self.arena.footprint() > self.memory {
-            return self.spill_all();
+    fn make_room(&mut self, order: &impl Order) {
+        self.sort_arena(order);
+        self.size_arena();
+        let share = if self.file.is_none() { LEAST_ARENA_SHARES.0 } else { LEAST_ARENA_SHARES.1 };
+        if self.arena_bytes.0 < (self.memory / share).min(self.wanted_arena()) {
+            self.spill_held(order);
+            self.tally.spills += 1;
         }
-        self.arena.sort(&self.host);
-        self.held.add(&mut self.arena, &self.host);
-        self.arena.clear();
+        self.arena.clear(self.arena_bytes.0);
     }
 
-    fn spill_all(&mut self) {
-        self.arena.sort(&self.host);
-        let mut sources = std::mem::take(&mut self.held).into_sources();
-        sources.push(Box::new(&mut self.arena));
-        let file = self.file.get_or_insert_with(|| RunFile::create(self.memory, &self.host));
-        self.runs.push_back(file.write(Merge::new(sources, &self.host), &self.host));
-        self.arena.clear();
+    /// Records that arrive in order make one long run.
+    fn sort_arena(&mut self, order: &impl Order) {
+        let Self { host, arena, held, held_bytes, file, stored, direct_runs, last, tally, .. } =
+            self;
+        let (records, bytes) = arena.size();
+        *tally += Tally { records: records as u64, bytes: bytes as u64, ..Tally::default() };
+        while let Some([lowest, highest]) = arena.sort(order, *host) {
+            if last.is_empty() || order.compare(lowest, Record::read(last)).is_lt() {
+                match file.as_ref().filter(|_| stored.len() < *direct_runs) {
+                    Some(file) => stored.push_back(StoredRun::new(file)),
+                    None => held.push(HeldRun::new()),
+                }
+            }
+            highest.words().clone_into(last);
+            arena.drain(*host, |block| match held.last_mut() {
+                Some(run) => {
+                    block.shrink_to_fit();
+                    *held_bytes += size_of_val(&block[..]);
+                    run.push_back(std::mem::take(block));
+                }
+                None => stored.back_mut().expect("there is a run").push(block),
+            });
+        }
+    }
+
+    fn take_held(&mut self) -> Vec<Box<dyn Source>> {
+        self.held_bytes = 0;
+        self.last.clear();
+        self.size_arena();
+        self.held.drain(..).map(|run| Box::new(run) as _).collect()
+    }
+
+    fn spill_held(&mut self, order: &impl Order) {
+        if !self.held.is_empty() {
+            let sources = self.take_held();
+            self.store(sources, order);
+        }
+    }
+
+    fn store(&mut self, sources: Vec<Box<dyn Source>>, order: &impl Order) {
+        let file = self.file.get_or_insert_with(|| RunFile::new(self.host.create_spill()));
+        let mut run = StoredRun::new(file);
+        run.extend(Merge::new(sources, order, self.host));
+        self.stored.push_back(run);
+    }
+
+    fn empty_arena(&mut self, order: &impl Order) {
+        if !self.arena.is_empty() {
+            self.sort_arena(order);
+            self.arena.clear(0);
+        }
+        self.tally.strays = self.arena.strays;
+        self.arena = Arena::default();
+        self.arena.strays = self.tally.strays;
     }
 
     /// Moves the records at hand to the file, and gives their memory back.
-    pub fn spill_now(&mut self) {
-        if self.footprint() > 0 {
-            self.spill_all();
-        }
-        self.arena = Arena::default();
+    pub fn spill_now(&mut self, order: &impl Order) {
+        self.empty_arena(order);
+        self.spill_held(order);
     }
 
     /// The memory that the records at hand take, and that sorting them will.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.arena.footprint() + self.held.bytes
+        self.arena.footprint() + self.held_bytes
     }
 
-    /// How many times memory has filled up.
-    pub fn runs_spilled(&self) -> usize {
-        self.runs.len()
+    /// The part of that which sorted runs take.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        self.held_bytes
     }
 
     /// Sorts what is left, and returns sources that are few enough to merge within the memory.
-    pub fn finish(mut self) -> Vec<Box<dyn Source>> {
-        let Some(file) = self.file.clone() else {
-            self.arena.sort(&self.host);
-            let mut sources = self.held.into_sources();
-            sources.extend((!self.arena.is_empty()).then(|| Box::new(self.arena) as _));
-            return sources;
-        };
-        self.spill_now();
-        while self.runs.len() > file.fan_in() {
-            let sources = self.take_runs(file.fan_in().min(self.runs.len() - file.fan_in() + 1));
-            self.runs.push_back(file.write(Merge::new(sources, &self.host), &self.host));
+    pub fn finish(mut self, order: &impl Order) -> (Vec<Box<dyn Source>>, Tally) {
+        self.empty_arena(order);
+        let room = fan_in(self.memory.saturating_sub(self.held_bytes));
+        if self.stored.len() > room {
+            self.spill_held(order);
+            self.reduce(fan_in(self.memory), order);
         }
-        self.take_runs(self.runs.len())
+        let mut sources = self.take_held();
+        sources.extend(self.stored.into_iter().map(StoredRun::consume));
+        (sources, self.tally)
     }
 
-    fn take_runs(&mut self, count: usize) -> Vec<Box<dyn Source>> {
-        self.runs.drain(..count).map(|run| Box::new(run) as _).collect()
+    /// The same for a sorter that has never spilled.
+    pub fn finish_in_memory(mut self, order: &impl Order) -> (Vec<HeldRun>, Tally) {
+        assert!(self.file.is_none());
+        self.empty_arena(order);
+        (self.held, self.tally)
+    }
+
+    /// Leaves all records in the file, as at most `most` runs.
+    pub fn finish_in_file(mut self, most: usize, order: &impl Order) -> (Vec<StoredRun>, Tally) {
+        self.spill_now(order);
+        self.reduce(most.max(1), order);
+        (self.stored.into(), self.tally)
+    }
+
+    /// Merges the oldest runs, and no more of them than it must.
+    fn reduce(&mut self, most: usize, order: &impl Order) {
+        while self.stored.len() > most {
+            let count = fan_in(self.memory).min(self.stored.len() - most + 1);
+            let sources = self.stored.drain(..count).map(StoredRun::consume).collect();
+            self.store(sources, order);
+        }
     }
 }

@@ -1,123 +1,153 @@
-//! Turns sorted records into leaf tuples: checks uniqueness, and gathers posting lists.
+//! Turns sorted records into leaves: checks uniqueness, and gathers posting lists.
 
 use brisk_keys::Bytes;
-use brisk_sort::Record;
+use brisk_sort::{Block, Record, records};
 
-use super::records::{Entry, Records};
-use super::tree::Tree;
-use crate::build::Sink;
+use super::level::Level;
+use super::records::is_alive;
+use crate::btree::order::Order;
 use crate::pg::btree_build::{Rules, Uniqueness};
-use crate::pg::btree_page;
-use crate::pg::heap::Source;
+use crate::pg::btree_page::{self, BtreeImage};
 use crate::pg::page::{PAGE_BYTES, POINTER_BYTES};
-use crate::pg::tuple::{TID_BYTES, Tid, Tuple};
+use crate::pg::tuple::{TID_BYTES, Tuple};
 
 /// A tenth of a page, so that the usual fillfactor leaves room for one more such tuple.
 const LONGEST_POSTING: usize = ((PAGE_BYTES / 10) & !7) - POINTER_BYTES;
 
-pub struct Leaves<'a> {
-    records: &'a Records<'a>,
+/// Takes each leaf but the last, with its high key and without its links.
+pub trait Output: FnMut(BtreeImage) {}
+
+impl<F: FnMut(BtreeImage)> Output for F {}
+
+/// Compares each live row with the one before. Dead rows may lie between the two.
+pub struct Duplicates<'a> {
+    order: &'a Order,
     rules: Rules<'a>,
-    tree: Tree<'a>,
-    /// The tuple that is next for the tree, and its posting list if it has more than one row.
-    tuple: Bytes,
-    posting: Vec<u8>,
-    /// The key of the last live row, and its body if the key is cut. Dead rows may lie between two.
-    live_key: Bytes,
-    live_body: Option<Vec<u8>>,
+    /// The first and the last live record so far, if the index is unique.
+    pub ends: [Block; 2],
 }
 
-impl<'a> Leaves<'a> {
-    pub fn new(source: &'a Source, records: &'a Records) -> Self {
-        let rules = Rules::new(source);
-        Self {
-            records,
-            tree: Tree::new(source.index, rules),
-            rules,
-            tuple: Bytes::new(),
-            posting: Vec::new(),
-            live_key: Bytes::new(),
-            live_body: None,
-        }
+impl<'a> Duplicates<'a> {
+    pub fn new(order: &'a Order, rules: Rules<'a>) -> Self {
+        Self { order, rules, ends: Default::default() }
     }
 
-    #[inline(always)]
-    fn check_unique(&mut self, entry: Entry) {
-        if same(entry.key, &self.live_key) {
-            self.refuse_if_duplicate(entry);
+    pub fn check(&mut self, block: &[u64]) {
+        if self.rules.uniqueness == Uniqueness::None {
+            return;
         }
-        self.live_key.clear();
-        self.live_key.extend_from_slice(entry.key);
-        if entry.is_cut || self.live_body.is_some() {
-            self.live_body = entry.is_cut.then(|| entry.body.to_vec());
+        let mut live = records(block).filter(|&record| is_alive(record)).peekable();
+        if self.ends[0].is_empty() {
+            live.peek().into_iter().for_each(|first| first.append_to(&mut self.ends[0]));
         }
-    }
-
-    #[inline(never)]
-    fn refuse_if_duplicate(&self, entry: Entry) {
-        if self.live_body.as_ref().is_none_or(|body| self.records.compare(body, entry.body).is_eq())
-        {
-            self.rules.refuse_unless_distinct(entry.body);
-        }
-    }
-
-    /// Adds a row to the waiting tuple, if that has the same bytes and room.
-    #[inline(always)]
-    fn share_tuple(&mut self, entry: Entry) -> bool {
-        let Self { tuple, posting, .. } = self;
-        let length = tuple.len() + posting.len().max(TID_BYTES) + TID_BYTES;
-        let shares = tuple.get(TID_BYTES..).is_some_and(|body| same(body, entry.body))
-            && length.next_multiple_of(8) <= LONGEST_POSTING;
-        if shares {
-            if posting.is_empty() {
-                posting.extend_from_slice(&tuple[..TID_BYTES]);
+        let mut previous = records(&self.ends[1]).next();
+        for record in live {
+            if previous.replace(record).is_some_and(|it| self.order.are_equal(it, record)) {
+                self.rules.refuse_unless_distinct(Tuple(record.bytes()));
             }
-            posting.extend_from_slice(&entry.tid.bytes());
+        }
+        self.ends[1] = previous.map_or(vec![], |last| last.words().into());
+    }
+}
+
+pub struct Leaves<'a, O> {
+    order: &'a Order,
+    deduplicates: bool,
+    pub duplicates: Duplicates<'a>,
+    level: Level<'a>,
+    output: O,
+    /// The record that is next for a page, and its posting list if it stands for several rows.
+    waiting: Block,
+    posting: Vec<u8>,
+    pub records: u64,
+}
+
+impl<'a, O: Output> Leaves<'a, O> {
+    pub fn new(order: &'a Order, rules: Rules<'a>, output: O) -> Self {
+        Self {
+            order,
+            deduplicates: rules.deduplicates,
+            duplicates: Duplicates::new(order, rules),
+            level: Level::new(0, rules),
+            output,
+            waiting: Block::new(),
+            posting: Vec::new(),
+            records: 0,
+        }
+    }
+
+    pub fn push(&mut self, block: &[u64]) {
+        self.duplicates.check(block);
+        let carried = std::mem::take(&mut self.waiting);
+        let mut waiting = records(&carried).next();
+        for record in records(block) {
+            self.records += 1;
+            match waiting {
+                Some(first) if self.deduplicates && self.share(first, record) => continue,
+                Some(first) => self.place(first),
+                None => {}
+            }
+            waiting = Some(record);
+        }
+        waiting.into_iter().for_each(|last| last.append_to(&mut self.waiting));
+    }
+
+    /// Adds a row to the waiting tuple, if that has the same key and room.
+    #[inline(always)]
+    fn share(&mut self, first: Record, next: Record) -> bool {
+        let (tuple, other) = (Tuple(first.bytes()), Tuple(next.bytes()));
+        let is_same = match tuple.has_varying_widths() || tuple.has_nulls() != other.has_nulls() {
+            true => self.order.have_same_images(first, next),
+            false => first.words()[1..].iter().eq(&next.words()[1..]),
+        };
+        let length = tuple.0.len() + self.posting.len().max(TID_BYTES) + TID_BYTES;
+        let shares = is_same && length.next_multiple_of(8) <= LONGEST_POSTING;
+        if shares {
+            if self.posting.is_empty() {
+                self.posting.extend_from_slice(&tuple.0[..TID_BYTES]);
+            }
+            self.posting.extend_from_slice(&other.0[..TID_BYTES]);
         }
         shares
     }
 
     #[inline(always)]
-    fn release_tuple(&mut self) {
+    fn place(&mut self, record: Record) {
+        match self.posting.is_empty() && is_alive(record) {
+            true => self.place_tuple(Tuple(record.bytes())),
+            false => self.place_altered(record),
+        }
+    }
+
+    #[inline(never)]
+    fn place_altered(&mut self, record: Record) {
+        let mut tuple = Bytes::from(record.bytes());
+        Tuple::set_spare_bit(&mut tuple, false);
         if !self.posting.is_empty() {
-            btree_page::add_posting_list(&mut self.tuple, &self.posting);
+            btree_page::add_posting_list(&mut tuple, &self.posting);
             self.posting.clear();
         }
-        if !self.tuple.is_empty() {
-            self.tree.push(Tuple(&self.tuple));
-        }
+        self.place_tuple(Tuple(&tuple));
     }
 
     #[inline(always)]
-    fn hold_tuple(&mut self, tid: Tid, body: &[u8]) {
-        self.tuple.clear();
-        self.tuple.extend_from_slice(&tid.bytes());
-        self.tuple.extend_from_slice(body);
-    }
-}
-
-/// `a == b`. Neighbours that differ nearly always do so near their ends, which needs no call.
-#[inline(always)]
-fn same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.last_chunk::<8>() == b.last_chunk() && a.last() == b.last() && a == b
-}
-
-impl Sink for Leaves<'_> {
-    #[inline(always)]
-    fn push(&mut self, record: Record) {
-        let entry = Entry::read(record);
-        if self.rules.uniqueness != Uniqueness::None && entry.is_alive {
-            self.check_unique(entry);
-        }
-        if !(self.rules.deduplicates && self.share_tuple(entry)) {
-            self.release_tuple();
-            self.hold_tuple(entry.tid, entry.body);
+    fn place_tuple(&mut self, tuple: Tuple) {
+        if let Some(full) = self.level.push_leaf_tuple(tuple) {
+            (self.output)(full);
         }
     }
 
-    fn finish(mut self, records: u64) -> u64 {
-        self.release_tuple();
-        self.tree.finish();
-        records
+    /// Returns the last leaf, if there was any record. If another process goes on with the record
+    /// `next`, that leaf gets a high key too.
+    pub fn finish(&mut self, next: Option<Record>) -> Option<BtreeImage> {
+        let waiting = std::mem::take(&mut self.waiting);
+        self.place(records(&waiting).next()?);
+        Some(match next {
+            Some(next) => {
+                self.place(next);
+                self.level.turn_page()
+            }
+            None => std::mem::replace(&mut self.level.page, BtreeImage::new(0)),
+        })
     }
 }

@@ -3,12 +3,14 @@
 //! Their order is one of nearness, such as a curve through the plane, and pages cut from it at
 //! fixed lengths would overlap badly. So a few pages' worth at a time go to the opclasses' own split.
 
+use std::cell::RefCell;
 use std::cmp::Ordering;
 
-use brisk_sort::Record;
+use brisk_keys::Bytes;
+use brisk_sort::{Order, Record};
 
 use super::tree::Level;
-use crate::build::Recipe;
+use crate::build::{Recipe, Sorter};
 use crate::pg::core_gist::{CoreGist, TupleOrder};
 use crate::pg::gist_page::CAPACITY;
 use crate::pg::heap::Scanned;
@@ -22,11 +24,16 @@ const PAGES_PER_SPLIT: usize = 4;
 pub struct Foreign<'a> {
     core: CoreGist,
     order: TupleOrder<'a>,
+    scratch: RefCell<Scratch>,
 }
 
 impl<'a> Foreign<'a> {
     pub fn new(index: &'a Index) -> Option<Self> {
-        Some(Self { order: TupleOrder::new(index)?, core: CoreGist::new(index) })
+        Some(Self {
+            order: TupleOrder::new(index)?,
+            core: CoreGist::new(index),
+            scratch: Scratch::new().into(),
+        })
     }
 }
 
@@ -40,17 +47,21 @@ impl Recipe for Foreign<'_> {
         Scanned { row, tid, .. }: Scanned,
         (): &mut (),
         scratch: &mut Scratch,
-        mut emit: impl FnMut(Record),
+        sorter: &mut Sorter,
     ) {
-        let (word, tuple) = scratch.run(|| {
-            let tuple = self.core.leaf_tuple(row, tid);
-            (self.order.abbreviate(tuple), tuple)
-        });
-        emit(Record { key: &word.to_be_bytes(), payload: tuple.0 });
+        sorter.push(self, scratch.run(|| self.core.leaf_tuple(row, tid)).0);
+    }
+}
+
+impl Order for Foreign<'_> {
+    fn write_key(&self, tuple: Record, _: usize, key: &mut Bytes) {
+        let word = self.scratch.borrow_mut().run(|| self.order.abbreviate(Tuple(tuple.bytes())));
+        key.extend_from_slice(&word.to_be_bytes());
     }
 
-    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
-        self.order.compare(Tuple(a), Tuple(b)).then_with(|| Tuple(a).tid().cmp(&Tuple(b).tid()))
+    fn compare(&self, a: Record, b: Record) -> Ordering {
+        let (a, b) = (Tuple(a.bytes()), Tuple(b.bytes()));
+        self.order.compare(a, b).then_with(|| a.tid().cmp(&b.tid()))
     }
 }
 

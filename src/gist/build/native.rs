@@ -3,61 +3,60 @@
 use std::cmp::Ordering;
 
 use brisk_keys::{Bytes, Domain, Element};
-use brisk_sort::Record;
+use brisk_sort::{Order, Record};
 
-use crate::build::Recipe;
-use crate::opclass::Column;
+use crate::build::{Recipe, Sorter};
+use crate::opclass::{Column, Text};
 use crate::pg::heap::Scanned;
 use crate::pg::memory::Scratch;
-use crate::pg::order::{Collation, SortSupport};
+use crate::pg::order::Collation;
 use crate::pg::relation::Index;
-use crate::pg::tuple::{Tuple, TupleBuilder};
+use crate::pg::tuple::{TID_BYTES, Tuple, TupleBuilder};
 
 pub struct Native<'a> {
     pub index: &'a Index,
     pub columns: &'a [Column],
     /// For each column of collated text.
-    collators: Vec<Option<SortSupport>>,
-    /// Whether equal sort keys always mean equal columns.
-    sorts_by_bytes: bool,
+    texts: Vec<Option<Text>>,
 }
 
 impl<'a> Native<'a> {
     pub fn new(index: &'a Index, columns: &'a [Column]) -> Self {
-        let collator = |Column { domain, .. }: &Column| {
+        let text = |Column { domain, .. }: &Column| {
             let comparator = domain
                 .comparator
                 .filter(|_| matches!(domain.element, Element::Text | Element::PaddedText))?;
-            Some(SortSupport::for_text(Collation(comparator.context.into())))
+            Some(Text::new(Collation(comparator.context.into())))
         };
-        let sorts_by_bytes = columns.iter().all(|column| column.domain.element.width().is_some());
-        Self { index, columns, collators: columns.iter().map(collator).collect(), sorts_by_bytes }
+        Self { index, columns, texts: columns.iter().map(text).collect() }
     }
 
-    /// Appends the sort key of the columns from `first` on, as far as bytes can order them.
+    /// Appends the sort key of the columns from `first` on, as far as bytes can order them, and then the TID.
     #[inline(always)]
-    pub fn write_sort_key<K: AsRef<[u8]>>(
-        &self,
-        out: &mut Bytes,
-        first: usize,
-        key: impl Fn(usize) -> Option<K>,
-    ) {
+    pub fn write_sort_key(&self, tuple: Tuple, first: usize, limit: usize, out: &mut Bytes) {
         for (number, column) in self.columns.iter().enumerate().skip(first) {
-            let Some(key) = key(number) else {
+            let Some(key) = tuple.key(number) else {
                 out.push(Domain::NULL_CLASS);
                 continue;
             };
-            if let Some(unordered) = column.domain.write_sort_key(out, key.as_ref()) {
-                let word = self.collators[number]
-                    .as_ref()
-                    .and_then(|collator| collator.abbreviate_text(unordered));
-                return out.extend(word.into_iter().flat_map(u64::to_be_bytes));
+            match (column.domain.write_sort_key(out, &key), &self.texts[number]) {
+                (None, _) => {}
+                (Some(unordered), Some(text)) => text.write(unordered, limit, out),
+                (Some(_), None) => return,
             }
         }
+        // Like a class, this is below the byte that follows an escaped zero.
+        out.push(0);
+        out.extend_from_word((tuple.tid().0 << 16).to_be_bytes(), TID_BYTES);
     }
 
     /// Orders two tuples by some of their columns.
-    pub fn compare(&self, a: Tuple, b: Tuple, mut columns: std::ops::Range<usize>) -> Ordering {
+    pub fn compare_columns(
+        &self,
+        a: Tuple,
+        b: Tuple,
+        mut columns: std::ops::Range<usize>,
+    ) -> Ordering {
         let by_column = |number: usize| match (a.key(number), b.key(number)) {
             (Some(a), Some(b)) => self.columns[number].domain.order_keys(&a, &b),
             (a, b) => a.is_none().cmp(&b.is_none()),
@@ -68,34 +67,47 @@ impl<'a> Native<'a> {
     }
 }
 
-impl Recipe for Native<'_> {
-    type Space = (Bytes, TupleBuilder);
+impl Order for Native<'_> {
+    #[inline(always)]
+    fn write_key(&self, tuple: Record, limit: usize, key: &mut Bytes) {
+        self.write_sort_key(Tuple(tuple.bytes()), 0, limit, key);
+    }
 
-    fn space(&self, _: &mut usize) -> Self::Space {
-        Default::default()
+    #[inline]
+    fn compare(&self, a: Record, b: Record) -> Ordering {
+        let (a, b) = (Tuple(a.bytes()), Tuple(b.bytes()));
+        self.compare_columns(a, b, 0..self.columns.len()).then_with(|| a.tid().cmp(&b.tid()))
+    }
+
+    fn is_guess(&self) -> bool {
+        self.texts.iter().any(Option::is_some)
+    }
+
+    #[inline]
+    fn learn(&self, tuples: usize) -> bool {
+        self.texts.iter().flatten().fold(false, |any, text| any | text.learn(tuples))
+    }
+}
+
+impl Recipe for Native<'_> {
+    type Space = TupleBuilder;
+
+    fn space(&self, _: &mut usize) -> TupleBuilder {
+        TupleBuilder::default()
     }
 
     #[inline]
     fn encode(
         &self,
         Scanned { row, tid, .. }: Scanned,
-        (key, tuple): &mut Self::Space,
+        tuple: &mut TupleBuilder,
         scratch: &mut Scratch,
-        mut emit: impl FnMut(Record),
+        sorter: &mut Sorter,
     ) {
         scratch.run(|| {
             Column::write_row(self.columns, row, tuple);
             tuple.finish(self.index, tid, Some(row));
-            key.clear();
-            self.write_sort_key(key, 0, |number| tuple.key(number));
         });
-        emit(Record { key, payload: tuple.tuple().0 });
-    }
-
-    #[inline]
-    fn break_tie(&self, a: &[u8], b: &[u8]) -> Ordering {
-        let unordered = if self.sorts_by_bytes { 0..0 } else { 0..self.columns.len() };
-        self.compare(Tuple(a), Tuple(b), unordered)
-            .then_with(|| Tuple(a).tid().cmp(&Tuple(b).tid()))
+        sorter.push(self, tuple.tuple().0);
     }
 }

@@ -48,7 +48,7 @@ impl<'a> Packer<'a> {
     }
 
     pub fn for_leaves(layout: &'a Native, fill: usize, totals: &Totals) -> Self {
-        let (tuples, bytes) = (totals.entries as f64, totals.payload_bytes as f64);
+        let (tuples, bytes) = (totals.sorted.records as f64, totals.sorted.bytes as f64);
         let per_page = (fill as f64 / (bytes / tuples + POINTER_BYTES as f64)).floor().max(2.0);
         let pages = tuples / per_page;
         let has_runs =

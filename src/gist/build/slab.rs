@@ -6,6 +6,7 @@
 //! columns instead, or if there are none by the upper bound, which sets the long ranges apart.
 
 use brisk_keys::{Bytes, Domain, Family, Point, Span, SpanSet};
+use brisk_sort::Order;
 
 use super::native::Native;
 use crate::pg::gist_page::CAPACITY;
@@ -57,7 +58,7 @@ impl<'a> Slab<'a> {
         let class = |tuple: Tuple| {
             tuple.key(self.column).map(|key| self.domain().class(self.domain().key(&key).extent()))
         };
-        self.layout.compare(a, b, 0..self.column).is_eq() && class(a) == class(b)
+        self.layout.compare_columns(a, b, 0..self.column).is_eq() && class(a) == class(b)
     }
 
     fn takes(&self, page: Page) -> bool {
@@ -134,17 +135,19 @@ impl<'a> Slab<'a> {
         let (later, mut key) = (self.column + 1..self.layout.columns.len(), Bytes::new());
         let with_word = |tuple: Tuple<'t>| {
             key.clear();
-            self.layout.write_sort_key(&mut key, later.start, |number| tuple.key(number));
+            self.layout.write_sort_key(tuple, later.start, size_of::<u64>(), &mut key);
             key.extend([0; 8]);
             (u64::from_be_bytes(*key.first_chunk().expect("padded")), tuple)
         };
         let mut words: Vec<_> = tuples.map(with_word).collect();
-        words.sort_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| {
-                check_for_interrupts();
-                self.layout.compare(a.1, b.1, later.clone())
-            })
-        });
+        let compare = |a: Tuple, b: Tuple| {
+            check_for_interrupts();
+            self.layout.compare_columns(a, b, later.clone()).then_with(|| a.tid().cmp(&b.tid()))
+        };
+        words.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| compare(a.1, b.1)));
+        if self.layout.is_guess() {
+            words.sort_by(|a, b| compare(a.1, b.1));
+        }
         words.into_iter().map(|(_, tuple)| tuple).collect()
     }
 }

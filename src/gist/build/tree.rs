@@ -78,7 +78,7 @@ impl<'a, L: Level> Tree<'a, L> {
 impl<L: Level> Sink for Tree<'_, L> {
     #[inline]
     fn push(&mut self, record: Record) {
-        self.add(0, Tuple(record.payload));
+        self.add(0, Tuple(record.bytes()));
     }
 
     fn finish(mut self, records: u64) -> u64 {

@@ -38,6 +38,29 @@ impl Index {
         self.form().indexrelid
     }
 
+    pub fn table(&self) -> Oid {
+        self.form().indrelid
+    }
+
+    pub fn is_btree(&self) -> bool {
+        // SAFETY: the index is open.
+        unsafe { (*(*self.0).rd_rel).relam == sys::BTREE_AM_OID }
+    }
+
+    /// The bytes of a row's columns, on average, by the table's statistics or else by their types.
+    pub fn estimated_width(&self) -> usize {
+        let width = |(column, position): (usize, Option<usize>)| {
+            // SAFETY: the index has this column, and the lookups only read catalogs.
+            unsafe {
+                let attribute = &*sys::brisk_attribute_form(self.descriptor(), column as i32);
+                let known = position.map(|at| sys::get_attavgwidth(self.table(), at as i16 + 1));
+                let by_type = || sys::get_typavgwidth(attribute.atttypid, attribute.atttypmod);
+                known.filter(|&width| width > 0).unwrap_or_else(by_type) as usize
+            }
+        };
+        self.table_columns().enumerate().map(width).sum()
+    }
+
     pub fn hold(&self) -> Held<Self> {
         // SAFETY: an open relation is locked.
         unsafe { Held::open_locked(self.oid(), Self) }

@@ -52,6 +52,50 @@ impl Table {
         unsafe { (*(*self.0).rd_rel).relam == sys::HEAP_TABLE_AM_OID && !self.is_partitioned() }
     }
 
+    /// Whether its method is the heap's, under whatever name.
+    pub fn has_heap_routine(&self) -> bool {
+        // SAFETY: the relation is open.
+        unsafe { (*self.0).rd_tableam == sys::GetHeapamTableAmRoutine() }
+    }
+
+    /// How many rows the planner would expect.
+    pub fn estimated_rows(&self) -> f64 {
+        let (mut blocks, mut rows, mut visible) = (0, 0.0, 0.0);
+        // SAFETY: the table is open, and no widths are asked for.
+        unsafe {
+            sys::estimate_rel_size(
+                self.0,
+                std::ptr::null_mut(),
+                &mut blocks,
+                &mut rows,
+                &mut visible,
+            )
+        };
+        rows
+    }
+
+    /// Its indexes, in the order in which they get entries and are rebuilt.
+    pub fn index_oids(&self) -> Vec<Oid> {
+        // SAFETY: the table is open, and the list is a copy.
+        unsafe { list::oids(sys::RelationGetIndexList(self.0)).collect() }
+    }
+
+    /// Opens one of them, to read its definition. A leader waits for no lock, and so makes no deadlock
+    /// that the command would not have had. Its worker is given any lock that the leader holds.
+    pub fn open_index(&self, oid: Oid) -> Option<Held<Index>> {
+        let lock = sys::AccessShareLock as sys::LOCKMODE;
+        // SAFETY: the index is locked before it is opened, and the lock goes when it is closed.
+        unsafe {
+            if sys::ParallelWorkerNumber >= 0 {
+                sys::LockRelationOid(oid, lock);
+            } else if !sys::ConditionalLockRelationOid(oid, lock) {
+                return None;
+            }
+            let raw = sys::index_open(oid, sys::NoLock as sys::LOCKMODE);
+            Some(Held { relation: Index(raw), raw, lock })
+        }
+    }
+
     pub fn persistence(&self) -> Persistence {
         // SAFETY: the relation is open.
         match unsafe { (*(*self.0).rd_rel).relpersistence } as u8 {

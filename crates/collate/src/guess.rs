@@ -1,0 +1,294 @@
+//! The table of weights, and the keys that it makes.
+//!
+//! A key is the weights of the text's letters and an end. If the text has accents, capitals or
+//! punctuation, those follow, so that equal texts stay together whatever comes after the key.
+
+use std::cmp::Ordering;
+
+use brisk_keys::Bytes;
+
+use crate::alphabet::{Alphabet, Character, Kind};
+use crate::encoding::{CODES, Code, Encoding};
+
+/// The ends of the letters: with nothing after them, and with more.
+const PLAIN: u8 = 0;
+const MARKED: u8 = 1;
+/// For an unknown character with no known one before it.
+const LOWEST: u16 = 2 << 8;
+const FIRST_WEIGHT: usize = 3;
+/// Follows a neighbour's weight, and leads the bytes of a character that has none of its own.
+const BETWEEN: u8 = u8::MAX;
+/// With more letters than this, each weighs two bytes.
+const NARROW_LETTERS: usize = BETWEEN as usize - FIRST_WEIGHT;
+/// The first code that takes three bytes of UTF-8.
+const FIRST_DISTANT: Code = 0x800;
+const MOST_CHARACTERS: usize = 30_000;
+
+/// The comparisons that each text pays for. Stock's sort spends ten to thirty on it.
+const CREDIT_PER_TEXT: isize = 4;
+/// A script with more characters than this mostly sorts by its codes, so learning more of them
+/// seldom pays, and is charged this many times over.
+const LARGE_SCRIPT: (usize, isize) = (256, 8);
+
+/// A character's entry in the table.
+#[derive(Clone, Copy, Default)]
+struct Weights {
+    /// Zero if the first level ignores it. An unknown character has that of a known one before it.
+    letter: u16,
+    /// Ranks of four bits each, the accent's above the case's.
+    variant: u8,
+    flags: u8,
+}
+
+const IS_MARKED: u8 = 1;
+const IS_IGNORABLE: u8 = 2;
+const IS_UNKNOWN: u8 = 4;
+const IS_WANTED: u8 = 8;
+/// It needs more than a narrow weight: it is not ASCII, is unknown, or may start a number.
+const IS_SLOW: u8 = 16;
+
+pub struct Guess {
+    encoding: Encoding,
+    alphabet: Option<Alphabet>,
+    /// By code, as far as any has been seen.
+    table: Vec<Weights>,
+    /// By byte, the narrow weight and the flags.
+    quick: Box<[[u8; 2]; 256]>,
+    is_wide: bool,
+    is_numeric: bool,
+    /// The accents and the cases of the text at hand.
+    marks: [Vec<u8>; 2],
+    /// Unknown characters: those of ASCII, and then the others as they were met.
+    wanted: std::collections::VecDeque<Character>,
+    /// The comparisons that learning may spend.
+    credit: isize,
+}
+
+impl Guess {
+    pub fn new(encoding: Encoding) -> Self {
+        Self {
+            encoding,
+            alphabet: None,
+            table: vec![],
+            quick: Box::new([[0, IS_SLOW]; 256]),
+            is_wide: false,
+            is_numeric: false,
+            marks: Default::default(),
+            wanted: Default::default(),
+            credit: 0,
+        }
+    }
+
+    /// Appends the key of `text`, or as much of it as makes `key` at least `limit` bytes long. No whole
+    /// key is a prefix of another.
+    #[inline]
+    pub fn write(&mut self, text: &[u8], limit: usize, key: &mut Bytes) {
+        const STRIDE: usize = 32;
+        let (start, mut flags) = (key.len(), 0);
+        for part in text.chunks(STRIDE) {
+            let (mut letters, mut length) = ([0; STRIDE], 0);
+            for &byte in part {
+                let [letter, marks] = self.quick[usize::from(byte)];
+                letters[length % STRIDE] = letter;
+                length += usize::from(letter != 0);
+                flags |= marks;
+            }
+            if flags & (IS_SLOW | IS_MARKED) != 0 {
+                key.truncate(start);
+                return self.write_slowly(text, limit, key);
+            }
+            key.extend_from_slice(&letters[..length]);
+            if key.len() >= limit {
+                return;
+            }
+        }
+        write_end(text, flags, [&[], &[]], key);
+    }
+
+    /// Notes each accent and each case on the way, after a byte that falls as its position rises.
+    fn write_slowly(&mut self, text: &[u8], limit: usize, key: &mut Bytes) {
+        let (mut rest, mut flags, mut place) = (text, 0, u8::MAX);
+        self.marks.iter_mut().for_each(Vec::clear);
+        while !rest.is_empty() {
+            if key.len() >= limit {
+                return;
+            }
+            if self.is_numeric && rest[0].is_ascii_digit() {
+                flags |= self.write_number(&mut rest, key);
+                continue;
+            }
+            let (code, bytes) = self.encoding.take(&mut rest);
+            let Some(&weights) = self.table.get(code).filter(|it| it.flags & IS_UNKNOWN == 0)
+            else {
+                self.write_unknown(code, bytes, key);
+                continue;
+            };
+            self.write_letter(weights.letter, key);
+            flags |= weights.flags;
+            if weights.variant != 0 {
+                let ranks = [weights.variant >> 4, weights.variant & 15];
+                for (marks, rank) in self.marks.iter_mut().zip(ranks).filter(|it| it.1 != 0) {
+                    marks.extend([place, rank]);
+                }
+            }
+            place -= u8::from(weights.letter != 0 && place > 1);
+        }
+        write_end(text, flags, [&self.marks[0], &self.marks[1]], key);
+    }
+
+    #[inline(always)]
+    fn write_letter(&self, letter: u16, key: &mut Bytes) {
+        let width = usize::from(letter != 0) << u8::from(self.is_wide);
+        key.extend_from_word((u64::from(letter) << 48).to_be_bytes(), width);
+    }
+
+    fn cover(&mut self, code: Code) {
+        if code >= self.table.len() {
+            let letter = self.table.iter().rev().map(|it| it.letter).find(|&it| it != 0);
+            let unknown =
+                Weights { letter: letter.unwrap_or(LOWEST), variant: 0, flags: IS_UNKNOWN };
+            self.table.resize((code + 1).next_multiple_of(256), unknown);
+        }
+    }
+
+    fn write_unknown(&mut self, code: Code, bytes: &[u8], key: &mut Bytes) {
+        self.cover(code);
+        let weights = &mut self.table[code];
+        if weights.flags & IS_WANTED == 0 && code < CODES - 1 {
+            weights.flags |= IS_WANTED;
+            let character = Character { code, bytes: bytes.into() };
+            match code < 128 {
+                true => self.wanted.push_front(character),
+                false => self.wanted.push_back(character),
+            }
+        }
+        self.write_letter(self.table[code].letter, key);
+        key.push(BETWEEN);
+        key.extend_from_slice(bytes);
+    }
+
+    /// Takes a row of digits off `text`. Leading zeros count only between otherwise equal texts.
+    fn write_number(&mut self, text: &mut &[u8], key: &mut Bytes) -> u8 {
+        let length = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let zeros = text[..length].iter().take_while(|&&byte| byte == b'0').count();
+        self.write_letter(self.table[usize::from(b'0')].letter, key);
+        key.push((length - zeros).min(u8::MAX.into()) as u8);
+        key.extend_from_slice(&text[zeros..length]);
+        *text = &text[length..];
+        if zeros > 0 { IS_IGNORABLE } else { 0 }
+    }
+
+    /// Whether [`Self::learn`] has run, so that we know how the collation orders numbers.
+    pub fn has_asked(&self) -> bool {
+        self.alphabet.is_some()
+    }
+
+    /// Whether the text has a number that counts as one, or is mostly in a script beyond the alphabets
+    /// of Europe and the Middle East. A library takes much longer to compare such texts.
+    pub fn is_dear(&self, text: &[u8]) -> bool {
+        let (mut rest, mut distant) = (text, 0);
+        while !rest.is_empty() {
+            let (code, bytes) = self.encoding.take(&mut rest);
+            distant += if code >= FIRST_DISTANT { bytes.len() } else { 0 };
+        }
+        2 * distant > text.len() || self.is_numeric && text.iter().any(u8::is_ascii_digit)
+    }
+
+    /// Is told of `texts` more keys, and returns whether [`Self::learn`] now has work that they pay for.
+    #[inline]
+    pub fn earn(&mut self, texts: usize) -> bool {
+        self.credit += texts as isize * CREDIT_PER_TEXT;
+        !self.wanted.is_empty() && self.credit > self.renumbering_cost()
+    }
+
+    /// In comparisons.
+    fn renumbering_cost(&self) -> isize {
+        let characters = self.alphabet.as_ref().map_or(0, |alphabet| alphabet.characters);
+        (self.table.len() / 64 + characters / 4) as isize
+    }
+
+    /// Asks about unknown characters that keys have had. Earlier keys no longer compare with later ones.
+    pub fn learn(&mut self, mut compare: impl FnMut(&[u8], &[u8]) -> Ordering) {
+        self.cover(b'0'.into());
+        let asked = std::cell::Cell::new(0);
+        let mut ask = |a: [&[u8]; 2], b: [&[u8]; 2]| {
+            asked.update(|count| count + 1);
+            compare(&a.concat(), &b.concat())
+        };
+        let alphabet = self.alphabet.get_or_insert_with(|| {
+            let mut alphabet = Alphabet::new(&mut ask);
+            if alphabet.is_numeric {
+                self.wanted.retain(|character| !character.bytes[0].is_ascii_digit());
+                alphabet.add(Character { code: b'0'.into(), bytes: vec![b'0'] }, &mut ask);
+            }
+            alphabet
+        });
+        while self.credit > 0
+            && let Some(character) = self.wanted.pop_front()
+        {
+            if alphabet.characters < MOST_CHARACTERS {
+                alphabet.add(character, &mut ask);
+            }
+            let rate = if alphabet.characters > LARGE_SCRIPT.0 { LARGE_SCRIPT.1 } else { 1 };
+            self.credit -= rate * asked.take();
+        }
+        self.credit -= self.renumbering_cost();
+        self.renumber();
+    }
+
+    fn renumber(&mut self) {
+        let Self { alphabet: Some(alphabet), table, .. } = self else { return };
+        (self.is_wide, self.is_numeric) =
+            (alphabet.letters() > NARROW_LETTERS, alphabet.is_numeric);
+        let scale = if self.is_wide { 0 } else { 8 };
+        alphabet.for_each(|code, kind| {
+            table[code] = match kind {
+                Kind::Void => Weights::default(),
+                Kind::Ignorable => Weights { flags: IS_IGNORABLE, ..Weights::default() },
+                Kind::Ranked([letter, accent, case]) => Weights {
+                    letter: ((FIRST_WEIGHT << 8) + (letter << scale)) as u16,
+                    variant: (accent.min(15) << 4 | case.min(15)) as u8,
+                    flags: if accent + case > 0 { IS_MARKED } else { 0 },
+                },
+            };
+        });
+        let mut letter = LOWEST;
+        for weights in table.iter_mut() {
+            if weights.flags & IS_UNKNOWN != 0 {
+                weights.letter = letter;
+            } else if weights.letter != 0 {
+                letter = weights.letter;
+            }
+        }
+        for (byte, (quick, weights)) in (0..128_u8).zip(self.quick.iter_mut().zip(&*table)) {
+            let is_slow = self.is_wide
+                || weights.flags & IS_UNKNOWN != 0
+                || self.is_numeric && byte.is_ascii_digit();
+            *quick = [(weights.letter >> 8) as u8, weights.flags | (u8::from(is_slow) * IS_SLOW)];
+        }
+    }
+}
+
+/// The order of punctuation is seldom needed and differs between libraries, so a hash stands for it.
+/// That leaves out the bit of ASCII's case, which some comparators ignore.
+#[inline(always)]
+fn write_end(text: &[u8], flags: u8, marks: [&[u8]; 2], key: &mut Bytes) {
+    if flags & (IS_MARKED | IS_IGNORABLE) == 0 {
+        return key.push(PLAIN);
+    }
+    key.push(MARKED);
+    for marks in marks {
+        if !marks.is_empty() {
+            key.extend_from_slice(marks);
+        }
+        key.push(0);
+    }
+    let mix = |hash: u64, word: u64| {
+        (hash ^ word & 0xDFDF_DFDF_DFDF_DFDF).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(23)
+    };
+    let (words, rest) =
+        if flags & IS_IGNORABLE != 0 { text.as_chunks() } else { (&[][..], &[][..]) };
+    let hash = words.iter().map(|&word| u64::from_ne_bytes(word)).fold(0, mix);
+    let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    key.extend_from_word(mix(hash, last).to_le_bytes(), 2);
+}

@@ -1,0 +1,129 @@
+//! One scan of a table for several of its B-trees.
+//!
+//! REINDEX TABLE, VACUUM FULL and CLUSTER rebuild a table's indexes one after the other. The build
+//! of one may take the next few along as *riders*, and sort their rows too. Those runs wait in the
+//! leader's memory, and each rider's own build packs them, under its own rules. They never go to a
+//! file, which would take more temporary space than the command has on stock: if memory runs short,
+//! the riders are dropped, and scan for themselves.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+
+use brisk_sort::{HeldRun, Tally};
+
+use super::records::Records;
+use super::trial;
+use crate::build::Totals;
+use crate::pg::Oid;
+use crate::pg::heap::Source;
+use crate::pg::link::Link;
+use crate::pg::page::PAGE_BYTES;
+use crate::pg::parallel;
+use crate::pg::relation::{Held, Index};
+use crate::pg::session::{self, maintenance_work_mem};
+use crate::pg::tuple::HEADER;
+use crate::settings;
+
+/// The rows of all the indexes of one scan may take one part in this many of the memory. The rest is
+/// for sorting them, and for the time when they are both in a worker and in the leader.
+pub const MEMORY_SHARE: usize = 2;
+/// A smaller table is read again in less time than it takes to hand its rows over.
+const LEAST_BLOCKS: u32 = 128;
+
+/// A rider's sorted rows.
+pub struct Sorted {
+    pub runs: Vec<HeldRun>,
+    pub tally: Tally,
+}
+
+impl Sorted {
+    /// Frees each block as it goes.
+    pub fn send(self, link: &Link) {
+        link.send(&[self.tally]);
+        link.send(&Vec::from_iter(self.runs.iter().map(HeldRun::len)));
+        self.runs.into_iter().flatten().for_each(|block| link.send(&block));
+    }
+
+    pub fn receive_more(&mut self, link: &Link) {
+        self.tally += link.receive_one();
+        let run = |blocks: usize| (0..blocks).map(|_| link.receive()).collect();
+        self.runs.extend(link.receive().into_iter().map(run));
+    }
+}
+
+struct Waiting {
+    index: Oid,
+    /// The table's lock has kept its rows as they were only if this is still the transaction.
+    transaction: u32,
+    runs: Vec<HeldRun>,
+    totals: Totals,
+}
+
+thread_local! {
+    /// `None` unless the innermost command rebuilds whole tables.
+    static WAITING: RefCell<Option<VecDeque<Waiting>>> = const { RefCell::new(None) };
+}
+
+pub fn is_in_command() -> bool {
+    WAITING.with_borrow(Option::is_some)
+}
+
+/// Runs a command, and drops what its builds have left, however it ends.
+pub fn run_command(rebuilds_tables: bool, execute: impl FnOnce()) {
+    struct Outer(Option<VecDeque<Waiting>>);
+    impl Drop for Outer {
+        fn drop(&mut self) {
+            WAITING.set(self.0.take());
+        }
+    }
+    let _outer = Outer(WAITING.replace(rebuilds_tables.then(VecDeque::new)));
+    execute();
+}
+
+pub fn keep(index: &Index, runs: Vec<HeldRun>, totals: Totals) {
+    let rider = Waiting { index: index.oid(), transaction: session::transaction(), runs, totals };
+    WAITING.with_borrow_mut(|waiting| waiting.as_mut().expect("a command runs").push_back(rider));
+}
+
+/// The index's rows, if it is the next rider. If it is not, no other's turn will come.
+pub fn take(index: &Index) -> Option<(Vec<HeldRun>, Totals)> {
+    let transaction = session::transaction();
+    WAITING.with_borrow_mut(|waiting| {
+        let waiting = waiting.as_mut()?;
+        let next =
+            waiting.pop_front_if(|it| it.index == index.oid() && it.transaction == transaction);
+        if next.is_none() {
+            waiting.clear();
+        }
+        next.map(|rider| (rider.runs, rider.totals))
+    })
+}
+
+/// The indexes that are next in line, as far as they are ours to build and are expected to fit.
+pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
+    let Source { table, index, .. } = source;
+    if !is_in_command()
+        || !settings::ENABLE_SHARED_SCAN.get()
+        || source.is_concurrent()
+        || !table.has_heap_routine()
+        || table.blocks() < LEAST_BLOCKS && !settings::EAGER.get()
+    {
+        return vec![];
+    }
+    let rows = table.estimated_rows();
+    let bytes =
+        |index: &Index| rows * (HEADER + index.estimated_width()).next_multiple_of(8) as f64;
+    let table_bytes = f64::from(table.blocks()) * PAGE_BYTES as f64;
+    let mut room = (maintenance_work_mem() / MEMORY_SHARE) as f64 - bytes(index);
+    let rides = |rider: &Held<Index>| {
+        room -= bytes(rider);
+        room > 0.0
+            && rider.is_btree()
+            && (bytes(rider) < table_bytes || settings::EAGER.get())
+            // An expression may be one that no worker can run.
+            && parallel::plan_workers(table, rider) == workers
+            && trial::wins(&source.beside(rider), &Records::new(rider), workers)
+    };
+    let later = table.index_oids().into_iter().skip_while(|&oid| oid != index.oid()).skip(1);
+    later.map_while(|oid| table.open_index(oid)).take_while(rides).collect()
+}

@@ -1,0 +1,151 @@
+//! Lets every process of a build merge a part of what all of them have sorted.
+//!
+//! Each leaves its runs in a temporary file of its own, as core's workers do, and tells the leader
+//! which slots they take. The leader samples the runs, cuts the key range into *slices*, and tells
+//! everyone. A process then takes the next slice that is free, searches each run for its ends, and
+//! merges what lies between them. No record passes through the leader.
+
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use brisk_sort::{Block, Merge, Order, Record, RunFile, StoredRun, records};
+
+use super::{Server, Sorter};
+use crate::pg::link::Link;
+use crate::pg::parallel::Team;
+use crate::pg::session::{Progress, maintenance_work_mem};
+use crate::settings;
+
+/// While there are fewer runs than this in all, another makes the merge hardly slower.
+const FEW_RUNS: usize = 64;
+/// With more slices than processes, none waits long for the last.
+const SLICES_PER_PROCESS: usize = 4;
+/// A slice has at least this many blocks. Finding its ends reads some twenty of each run, so there
+/// are more slices than processes only if each has several times that.
+const SLICE_BLOCKS: usize = 16;
+const SLICE_BLOCKS_PER_RUN: usize = 64;
+
+pub struct Exchange<'a> {
+    team: &'a Team,
+    /// Each process's file, as far as it has been opened.
+    files: Vec<Option<Rc<RunFile>>>,
+    /// Each process's runs.
+    runs: Vec<Vec<StoredRun>>,
+    /// The first record of each slice after the first.
+    splitters: Block,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(team: &'a Team) -> Self {
+        let mut files = vec![None; team.planned_size()];
+        files[team.number] = Some(RunFile::new(team.create_file()));
+        Self { team, files, runs: vec![], splitters: Block::new() }
+    }
+
+    /// The file of a process that has sent a message.
+    pub fn file(&mut self, process: usize) -> Rc<RunFile> {
+        let open = || RunFile::new(self.team.open_file(process));
+        Rc::clone(self.files[process].get_or_insert_with(open))
+    }
+
+    pub fn own_file(&mut self) -> Rc<RunFile> {
+        self.file(self.team.number)
+    }
+
+    /// This process's part of `maintenance_work_mem`.
+    pub fn memory(&self) -> usize {
+        maintenance_work_mem() / self.team.planned_size()
+    }
+
+    /// How many runs each process may leave, if any process is to merge them all.
+    pub fn most_runs(&self) -> usize {
+        brisk_sort::fan_in(self.memory()) / self.team.planned_size()
+    }
+
+    pub fn sorter(&mut self) -> Sorter {
+        let direct_runs = self.most_runs().min(FEW_RUNS / self.team.planned_size());
+        Sorter::for_file(self.memory(), &self.own_file(), direct_runs, Server)
+    }
+
+    /// The leader's part: learns of the workers' runs, and sends them the plan. It makes one slice
+    /// unless it `may_divide`.
+    pub fn lead(
+        &mut self,
+        own: Vec<StoredRun>,
+        links: &[Link],
+        may_divide: bool,
+        order: &impl Order,
+    ) {
+        self.runs = vec![own];
+        for (link, process) in links.iter().zip(1..) {
+            let file = self.file(process);
+            self.runs.push(receive_runs(link, &file));
+        }
+        let runs = self.runs.concat();
+        let blocks: usize = runs.iter().map(|run| run.slots.len()).sum();
+        let (processes, most) = (self.runs.len(), self.runs.len() * SLICES_PER_PROCESS);
+        let slices = match may_divide {
+            true if settings::EAGER.get() => most,
+            true => {
+                let rounds = blocks / (runs.len() * SLICE_BLOCKS_PER_RUN * processes).max(1);
+                (processes * rounds).clamp(processes, most).min(blocks / SLICE_BLOCKS)
+            }
+            false => 1,
+        };
+        if slices > 1 {
+            self.splitters = brisk_sort::splitters(&runs, slices, order);
+        }
+        for link in links {
+            link.send(&self.splitters);
+            if self.slices() > 1 {
+                link.send(&[processes]);
+                self.runs.iter().for_each(|runs| send_runs(link, runs));
+            }
+        }
+    }
+
+    /// A worker's part. If there is only one slice, it is the leader's.
+    pub fn follow(&mut self, own: &[StoredRun], link: &Link) {
+        send_runs(link, own);
+        self.splitters = link.receive();
+        if self.slices() > 1 {
+            let processes = 0..link.receive_one();
+            self.runs = processes.map(|process| receive_runs(link, &self.file(process))).collect();
+        }
+    }
+
+    pub fn slices(&self) -> usize {
+        1 + records(&self.splitters).count()
+    }
+
+    pub fn take_slice(&self) -> Option<usize> {
+        Some(self.team.counters()[0].fetch_add(1, Relaxed) as usize)
+            .filter(|&it| it < self.slices())
+    }
+
+    /// The first record after a slice.
+    pub fn end_of(&self, slice: usize) -> Option<Record<'_>> {
+        records(&self.splitters).nth(slice)
+    }
+
+    pub fn merge<'o, O: Order>(&self, slice: usize, order: &'o O) -> Merge<'o, O, Server> {
+        let bounds = [slice.checked_sub(1).and_then(|it| self.end_of(it)), self.end_of(slice)];
+        let sources = self.runs.iter().flatten().map(|run| run.slice(bounds, order) as _);
+        Merge::new(sources.collect(), order, Server)
+    }
+
+    /// Counts records that this process has written, for the leader's report of progress.
+    pub fn count_written(&self, records: u64) {
+        Progress::TuplesDone.set(self.team.counters()[1].fetch_add(records, Relaxed) + records);
+    }
+}
+
+pub fn send_runs(link: &Link, runs: &[StoredRun]) {
+    link.send(&[runs.len()]);
+    runs.iter().for_each(|run| link.send(&run.slots));
+}
+
+pub fn receive_runs(link: &Link, file: &Rc<RunFile>) -> Vec<StoredRun> {
+    let run = |_: usize| StoredRun { file: Rc::clone(file), slots: link.receive() };
+    (0..link.receive_one()).map(run).collect()
+}

@@ -1,0 +1,104 @@
+//! Builds of ordinary hash indexes, reached through hooks. Core writes every bucket empty, and then
+//! inserts row by row. We sort the entries by bucket, and write each page once.
+
+mod packer;
+
+use std::cmp::Ordering;
+
+use brisk_keys::Bytes;
+use brisk_sort::{Order, Record, ShortKey};
+
+use self::packer::Packer;
+use crate::build::{self, Recipe, Sorter};
+use crate::pg::am::Built;
+use crate::pg::build_hooks::Builds;
+use crate::pg::hash::{self, Rules};
+use crate::pg::heap::{Scanned, Source};
+use crate::pg::memory::Scratch;
+use crate::pg::parallel::{self, Worker, export_worker};
+use crate::pg::tuple::{Tid, Tuple};
+use crate::{settings, stats};
+
+export_worker!(brisk_hash_build_worker => work);
+
+pub struct HashIndexes;
+
+impl Builds for HashIndexes {
+    /// The index gets the buckets that core would have started with, or more if the rows need them.
+    fn build(source: &Source) -> Option<Built> {
+        if !settings::ENABLE_HASH_BUILD.get()
+            || !source.table.is_user_relation()
+            || source.table.blocks() == 0 && !settings::EAGER.get()
+        {
+            return None;
+        }
+        let (rules, expected) = (Rules::new(source.index), source.table.estimated_rows());
+        let entries = Entries { rules, low_bits: rules.buckets_for(expected).low_bits() as u8 };
+        let built = build::run(source, &entries, c"brisk_hash_build_worker", |totals| {
+            let buckets = rules.buckets_for(expected.max(totals.sorted.records as f64));
+            Packer::new(source.index, rules, buckets)
+        });
+        stats::HASH_BUILDS.add(1);
+        Some(built)
+    }
+}
+
+fn work(worker: &Worker) {
+    let rules = Rules::new(worker.source.index);
+    build::work(worker, &Entries { rules, low_bits: worker.job[0] });
+}
+
+struct Entries<'a> {
+    rules: Rules<'a>,
+    /// So many bits of a code go into its bucket's number, however many rows there turn out to be.
+    low_bits: u8,
+}
+
+impl Entries<'_> {
+    /// Those bits, and then the others from the lowest up. So each bucket's entries come together
+    /// whatever the number of buckets, and if that was foreseen, the buckets come in their order.
+    #[inline(always)]
+    fn position(&self, entry: Record) -> (u32, Tid) {
+        let code = hash::code_of(entry.bytes());
+        let rest = (code >> self.low_bits).reverse_bits() >> self.low_bits;
+        (code << (32 - self.low_bits) | rest, Tuple(entry.bytes()).tid())
+    }
+}
+
+impl Order for Entries<'_> {
+    #[inline(always)]
+    fn short_key(&self, entry: Record) -> Option<ShortKey> {
+        let (place, Tid(tid)) = self.position(entry);
+        Some([u64::from(place) << 32 | tid >> 16, tid << 48, 0])
+    }
+
+    fn write_key(&self, _: Record, _: usize, _: &mut Bytes) {
+        unreachable!("every key is short")
+    }
+
+    fn compare(&self, a: Record, b: Record) -> Ordering {
+        self.position(a).cmp(&self.position(b))
+    }
+}
+
+impl Recipe for Entries<'_> {
+    type Space = ();
+
+    fn space(&self, _: &mut usize) {}
+
+    /// A hash index holds no NULL.
+    #[inline(always)]
+    fn encode(&self, scanned: Scanned, (): &mut (), scratch: &mut Scratch, sorter: &mut Sorter) {
+        if let Some(value) = scanned.row.get(0) {
+            sorter.push(self, &hash::entry(scanned.tid, scratch.run(|| self.rules.code(value))));
+        }
+    }
+
+    fn workers(&self, source: &Source) -> usize {
+        if self.rules.is_parallel_safe() { parallel::planned_workers(source) } else { 0 }
+    }
+
+    fn job(&self) -> &[u8] {
+        std::slice::from_ref(&self.low_bits)
+    }
+}
