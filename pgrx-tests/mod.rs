@@ -19,9 +19,13 @@ mod gist;
 #[cfg(test)]
 mod harness;
 #[cfg(test)]
+mod hash;
+#[cfg(test)]
 mod life;
 #[cfg(test)]
 mod oracle;
+#[cfg(test)]
+mod situations;
 #[cfg(test)]
 mod soak;
 

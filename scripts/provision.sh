@@ -37,13 +37,14 @@ need_compilers() {
     need_packages build-essential clang libclang-dev libicu-dev libkrb5-dev libssl-dev pkg-config sudo
 }
 
-# Tests use the C library's English collation, which the machine may not have generated.
+# Tests and benchmarks use collations of the C library, which the machine may not have generated.
 need_locales() {
-    local encoding
+    local name
     need_packages locales
     mkdir -p "$CACHE/locales"
-    for encoding in UTF-8 ISO-8859-1; do
-        localedef -i en_US -f $encoding "$CACHE/locales/en_US.$encoding"
+    for name in {en_US,cs_CZ,th_TH}.UTF-8 {en_US,da_DK}.ISO-8859-1 ja_JP.EUC-JP; do
+        [ -e "$CACHE/locales/$name/LC_COLLATE" ] ||
+            localedef -i "${name%.*}" -f "${name#*.}" "$CACHE/locales/$name"
     done
     export LOCPATH=$CACHE/locales
 }

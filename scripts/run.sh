@@ -78,6 +78,7 @@ case ${1:-} in
 demo | bench | psql)
     use_private_server
     install_release
+    need_locales
     use_scratch
     cargo run --quiet --package brisk-bench -- "$1"
     ;;

@@ -39,7 +39,7 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
         ("ascending keys", "more_accounts (aid)", Target::Faster(1.5)),
         ("ten distinct values", "others (digit)", Target::Faster(1.5)),
         ("numeric", "others (amount)", NO_SLOWER),
-        ("collated text", r#"more_keys (t COLLATE "en-x-icu")"#, NO_SLOWER),
+        ("collated text", r#"more_keys (t COLLATE "en-x-icu")"#, Target::Faster(2.0)),
         ("1,000 rows", "few_keys (u)", NO_SLOWER),
     ];
     for (name, definition, target) in cases {
@@ -60,20 +60,16 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
     server.run("DROP TABLE more_keys, more_accounts, few_keys, others")
 }
 
-pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
-    server.load(&KEYS, KEYS.table, server.rows)?;
-    let [off, on] = server.interleave_all(server.rounds, [false, true], |server, is_on| {
-        build(server, "keys (t)", is_on)
-    })?;
-    report.add("B-tree build, text", "s", on[0], ("off", off[0]), Target::Faster(3.0));
-    Ok(())
-}
-
 /// Ten times those rows in a sixteenth of the memory.
 pub fn spill(server: &mut Server, report: &mut Report) -> Result<()> {
     server.load(&KEYS, "many_keys", 25 * server.rows)?;
-    server.run("LOAD 'pg_brisk'; SET maintenance_work_mem = '64MB'")?;
+    server.load(&KEYS, "more_keys", server.rows * 5 / 2)?;
     for column in ["n", "u"] {
+        server.run("DROP INDEX IF EXISTS built; RESET maintenance_work_mem")?;
+        let definition = format!("more_keys ({column})");
+        let [[small, ..]] = server
+            .interleave_all(server.rounds, [true], |server, on| build(server, &definition, on))?;
+        server.run("SET maintenance_work_mem = '64MB'")?;
         let sql = format!("CREATE INDEX built ON many_keys ({column})");
         let [off, on] = server.interleave(server.rounds, [false, true], |server, is_on| {
             eprintln!("    {sql}");
@@ -84,6 +80,7 @@ pub fn spill(server: &mut Server, report: &mut Report) -> Result<()> {
         })?;
         let measure = format!("CREATE INDEX, {column}, 10x rows in 64MB");
         report.add(&measure, "s", on, ("off", off), Target::Faster(2.0));
+        report.add(&measure, "s", on, ("1x in 1GB", small), Target::AtMost(15.0));
     }
     let peak = peak_memory(server, "REINDEX INDEX built")?;
     report.add(
@@ -93,5 +90,5 @@ pub fn spill(server: &mut Server, report: &mut Report) -> Result<()> {
         ("setting + 32MB", 96.0),
         Target::AtMost(1.0),
     );
-    server.run("RESET maintenance_work_mem; RESET brisk.enable_btree_build; DROP TABLE many_keys")
+    server.run("RESET maintenance_work_mem; RESET brisk.enable_btree_build; DROP TABLE many_keys, more_keys")
 }

@@ -1,7 +1,9 @@
 //! `make bench`, `make demo` and `make psql`. `docs/benchmarks.md` gives the method.
 
+mod application;
 mod btree_build;
 mod btree_insert;
+mod btree_keys;
 mod build;
 mod cache;
 mod gin;
@@ -9,7 +11,9 @@ mod insert;
 mod pgbench;
 mod probe;
 mod report;
+mod restore;
 mod server;
+mod sides;
 mod workload;
 
 use std::env;
@@ -24,6 +28,9 @@ use crate::server::Server;
 type Part = fn(&mut Server, &mut Report) -> Result<()>;
 
 const PARTS: &[(&str, Part)] = &[
+    ("app-build", application::builds),
+    ("app-reindex", application::reindex),
+    ("app-restore", restore::compare),
     ("build", |server, report| build::compare(server, report, &workload::ALL)),
     ("probe", |server, report| probe::compare(server, report, &workload::ALL)),
     ("spill", build::spill),
@@ -32,6 +39,8 @@ const PARTS: &[(&str, Part)] = &[
     ("exclude-large", |server, report| insert::exclude(server, report, server.rows)),
     ("filled", insert::filled),
     ("btree-build", btree_build::compare),
+    ("btree-keys", btree_keys::compare),
+    ("btree-integers", btree_keys::integers),
     ("btree-spill", btree_build::spill),
     ("btree-cold", btree_insert::cold),
     ("btree-cached", btree_insert::cached),
@@ -46,13 +55,13 @@ const PARTS: &[(&str, Part)] = &[
 ];
 
 const DEMO: &[(&str, Part)] = &[
+    ("an application's indexes, in en_US.UTF-8", application::demo),
     ("brisk_gist", |server, report| {
         build::compare(server, report, &[workload::TOKENS])?;
         probe::compare(server, report, &[workload::TOKENS])
     }),
     ("inserts into B-trees", btree_insert::demo),
     ("brisk_gin", gin::demo),
-    ("B-tree builds", btree_build::demo),
     ("the column cache", cache::demo),
 ];
 

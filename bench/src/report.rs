@@ -29,7 +29,7 @@ pub struct Report {
 }
 
 /// Three significant digits.
-fn round(figure: f64) -> String {
+pub fn round(figure: f64) -> String {
     let decimals = (2.0 - figure.log10().floor()).clamp(0.0, 3.0) as usize;
     format!("{figure:.decimals$}")
 }
@@ -117,7 +117,9 @@ impl Report {
     }
 
     fn against_stock(&self) -> impl Iterator<Item = &Line> {
-        self.lines.iter().filter(|line| ["gist", "gin", "off", "heap"].contains(&line.baseline.0))
+        self.lines
+            .iter()
+            .filter(|line| ["stock", "gist", "gin", "off", "heap"].contains(&line.baseline.0))
     }
 
     pub fn print_against_stock(&self, server: &Server) {
@@ -129,6 +131,7 @@ impl Report {
             ["measure", "stock", "pg_brisk", "ratio"],
             self.against_stock().map(row),
         );
+        self.tables.iter().for_each(|table| println!("{table}"));
     }
 
     /// An SVG with one bar for each time, as a share of stock's.

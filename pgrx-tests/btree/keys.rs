@@ -32,11 +32,45 @@ pub const TYPES: &[(&str, &str)] = &[
     ("int4range", "int4range(h / 2, h / 2 + 5)"),
     ("jsonb", "jsonb_build_object('a', h)"),
     ("\"char\"", "h % 128"),
+    (
+        "numeric",
+        "(ARRAY['NaN', 'inf', '-inf', '0.00', h % 99 || 'e' || h % 300, '-' || repeat('9', abs(h) % 400) || '1'])[abs(h / 7) % 6 + 1]",
+    ),
+    ("name", "translate(h::text, '12', 'aé')"),
+    ("name COLLATE libc_english", "translate(h::text, '1234', 'aAé ')"),
+    ("char(9) COLLATE english", "translate((h % 9999)::text, '1234', 'aAé ')"),
+    ("citext", "translate((h % 9999)::text, '1234', 'aAbB')"),
+    ("pg_lsn", "to_hex(h) || '/' || to_hex(h % 7)"),
+    ("xid8", "(h::int8 * h * 3)::text"),
+    (
+        "numrange",
+        "CASE WHEN h % 9 = 0 THEN 'empty' ELSE numrange(nullif(h % 4, 0), nullif(4.0 + abs(h / 9 % 3), 5), (ARRAY['[]', '[)', '(]', '()'])[abs(h / 99) % 4 + 1]) END",
+    ),
+    (
+        "tstzrange",
+        "tstzrange(to_timestamp(nullif(h % 4, 0)), to_timestamp(nullif(4 + abs(h / 9 % 3), 5)), (ARRAY['[]', '[)', '(]', '()'])[abs(h / 99) % 4 + 1])",
+    ),
+    (
+        "int4multirange",
+        "int4multirange(int4range(nullif(h % 3, 0), 2), int4range(5, 5 + abs(h / 9 % 4)))",
+    ),
+    (
+        "text[] COLLATE english",
+        "string_to_array(translate((h % 9999)::text, '1234', 'aAé,'), ',', '5')",
+    ),
+    ("mood[]", "(enum_range(NULL::mood))[abs(h) % 4 + 1 : abs(h / 9) % 5]"),
+    (
+        "int[]",
+        "(ARRAY['{}', '{1,2}', '{{1,2}}', '{{1},{2}}', '[0:1]={1,2}', '{1,NULL}', '{1}'])[abs(h) % 7 + 1]",
+    ),
+    ("pair", "row(nullif(h % 5, 0), h / 9 % 70 / 2.0)"),
+    ("ltree", "translate(abs(h)::text, '0', 'a') || '.x'"),
 ];
 
 /// Makes those that PostgreSQL lacks.
 pub fn define_types(server: &mut Session) {
-    server.run("CREATE TYPE mood AS ENUM ('a', 'c', 'd')");
+    server.run("CREATE TYPE mood AS ENUM ('a', 'c', 'd'); CREATE TYPE pair AS (a int, b numeric)");
+    server.run("CREATE EXTENSION citext; CREATE EXTENSION ltree");
     server.define_collations();
     server.run("ALTER TYPE mood ADD VALUE 'b' BEFORE 'c'");
 }
@@ -82,8 +116,8 @@ fn every_type_and_option() {
 fn values_that_are_compressed_or_stored_elsewhere_go_in_at_once() {
     let mut server = server(&["brisk.eager = on"]);
     server.run(
-        "CREATE TABLE t (v text, n name); CREATE INDEX ON t (v); CREATE INDEX ON t (n);
-         CREATE TABLE source AS SELECT repeat(md5(i::text), i) AS v, 'n' || i FROM generate_series(1, 1000) i",
+        "CREATE TABLE t (v text); CREATE INDEX ON t (v);
+         CREATE TABLE source AS SELECT repeat(md5(i::text), i) AS v FROM generate_series(1, 1000) i",
     );
     assert!((10..20).contains(&work(&mut server, "INSERT INTO t TABLE source").0));
     amcheck(&mut server);

@@ -1,5 +1,10 @@
 //! A build writes the very pages that core's does, or steps aside.
 
+mod collated;
+mod riders;
+mod scans;
+mod workers;
+
 use std::thread;
 
 use postgres::error::SqlState;
@@ -17,13 +22,39 @@ fn builder(settings: &[&str]) -> Server {
 }
 
 /// The metapage, a digest of every other page, and what the catalog has learnt.
+fn pages_of(session: &mut Session, index: &str) -> Vec<String> {
+    session.run(&format!(
+        "SELECT * FROM bt_metap('{index}');
+         SELECT page, (SELECT md5(string_agg(item::text, '')) FROM bt_page_items('{index}', block) item)
+         FROM generate_series(1, pg_relation_size('{index}') / 8192 - 1) block, bt_page_stats('{index}', block) page;
+         SELECT reltuples, indcheckxmin FROM pg_class, pg_index WHERE oid = indexrelid AND oid = '{index}'::regclass"
+    ))
+}
+
 fn pages(session: &mut Session) -> Vec<String> {
-    session.run(
-        "SELECT * FROM bt_metap('ix');
-         SELECT page, (SELECT md5(string_agg(item::text, '')) FROM bt_page_items('ix', block) item)
-         FROM generate_series(1, pg_relation_size('ix') / 8192 - 1) block, bt_page_stats('ix', block) page;
-         SELECT reltuples, indcheckxmin FROM pg_class, pg_index WHERE oid = indexrelid AND oid = 'ix'::regclass",
-    )
+    pages_of(session, "ix")
+}
+
+/// A digest of the entries from left to right, however pages and posting lists divide them. Also
+/// checks the index, and that it leaves no block unused.
+fn entries_of(session: &mut Session, index: &str) -> Vec<String> {
+    session.run(&format!(
+        "SELECT bt_index_parent_check('{index}', heapallindexed => true);
+         WITH RECURSIVE pages AS MATERIALIZED (
+             SELECT page.* FROM generate_series(1, pg_relation_size('{index}') / 8192 - 1) block,
+                                bt_page_stats('{index}', block) page),
+         leaves AS (
+             SELECT 1 AS number, blkno, btpo_next FROM pages WHERE btpo_level = 0 AND btpo_prev = 0
+             UNION ALL SELECT number + 1, pages.blkno, pages.btpo_next FROM leaves JOIN pages ON pages.blkno = leaves.btpo_next)
+         SELECT count(*), md5(string_agg(data || tid, '' ORDER BY number, itemoffset, place)),
+                (SELECT count(*) FROM pages WHERE btpo_level = 0) - (SELECT count(*) FROM leaves)
+         FROM leaves, bt_page_items('{index}', blkno), unnest(coalesce(tids, ARRAY[htid])) WITH ORDINALITY _(tid, place)
+         WHERE itemoffset > 1 OR btpo_next = 0"
+    ))
+}
+
+fn entries(session: &mut Session) -> Vec<String> {
+    entries_of(session, "ix")
 }
 
 /// Makes `ix` with core and then with us, and returns whether we built it.
@@ -41,7 +72,7 @@ fn builds_like_core(session: &mut Session, create: &str) -> bool {
 
 #[test]
 fn every_type_and_option() {
-    let mut server = builder(&[]);
+    let mut server = builder(&["brisk.eager = on", "max_parallel_maintenance_workers = 0"]);
     define_types(&mut server);
     for (name, value) in TYPES {
         server.run(&format!(
@@ -50,9 +81,6 @@ fn every_type_and_option() {
              FROM generate_series(1, 2500) i,
                   LATERAL (SELECT hashint4((random() * CASE i % 2 WHEN 0 THEN 40 ELSE 1e6 END)::int + i / 9999)) _(h)"
         ));
-        let has_byte_order = !["COLLATE", "mood", "[]", "range", "jsonb", "\"char\""]
-            .iter()
-            .any(|it| name.contains(it));
         let definitions = [
             "INDEX ix ON t (v)",
             "INDEX ix ON t (v DESC) WITH (fillfactor = 10, deduplicate_items = off)",
@@ -60,11 +88,38 @@ fn every_type_and_option() {
             "UNIQUE INDEX ix ON t (v DESC NULLS LAST, (-i)) NULLS NOT DISTINCT",
         ];
         for definition in definitions {
-            let is_ours = builds_like_core(&mut server, &format!("CREATE {definition}"));
-            assert_eq!(is_ours, has_byte_order, "{name}");
+            assert!(builds_like_core(&mut server, &format!("CREATE {definition}")), "{name}");
         }
         assert!(builds_like_core(&mut server, "CREATE INDEX ix ON t (s) INCLUDE (v, i)"), "{name}");
     }
+}
+
+#[test]
+fn a_first_column_that_only_its_comparator_orders_is_ours_with_workers() {
+    let mut server = builder(&[]);
+    server.run("CREATE TABLE t AS SELECT i % 5 AS k, to_jsonb(hashint4(i)) AS j FROM generate_series(1, 5000) i");
+    for (workers, columns, is_ours) in [(0, "j", false), (0, "k, j", true), (1, "j", true)] {
+        server.run(&format!("ALTER TABLE t SET (parallel_workers = {workers})"));
+        assert_eq!(
+            builds_like_core(&mut server, &format!("CREATE INDEX ix ON t ({columns})")),
+            is_ours
+        );
+    }
+}
+
+#[test]
+fn equal_keys_share_a_posting_list_however_each_is_compressed() {
+    let mut server = builder(&["max_parallel_maintenance_workers = 0"]);
+    server.run(
+        "CREATE TABLE t (v text, wide text); ALTER TABLE t ALTER wide SET STORAGE PLAIN;
+         INSERT INTO t SELECT repeat((i % 5)::text, 300), repeat('x', i % 2 * 3000) FROM generate_series(1, 400) i",
+    );
+    assert_eq!(server.number("SELECT count(pg_column_compression(v)) FROM t"), 200.0);
+    assert!(builds_like_core(&mut server, "CREATE INDEX ix ON t (v)"));
+    server.run(
+        "DELETE FROM t WHERE ctid NOT IN (SELECT min(ctid) FROM t WHERE v ~ '^1' GROUP BY wide)",
+    );
+    server.fails("CREATE UNIQUE INDEX ON t (v)", SqlState::UNIQUE_VIOLATION);
 }
 
 #[test]
@@ -97,7 +152,7 @@ fn long_compressed_and_toasted_keys() {
              WHEN 1 THEN repeat('x', 70000) || (random() * 99)::int
              WHEN 2 THEN (SELECT string_agg(md5(j::text), '') FROM generate_series(1, i % 83) j)
              ELSE repeat('x', i % 7) END
-         FROM generate_series(1, 1200) i",
+         FROM generate_series(1, 1800) i",
     );
     for definition in
         ["INDEX ix ON t (v)", "UNIQUE INDEX ix ON t (v DESC, i)", "INDEX ix ON t ((i % 2), v)"]
@@ -122,87 +177,6 @@ fn trees_of_every_small_size() {
 }
 
 #[test]
-fn workers_and_spills_change_nothing() {
-    let mut server = builder(&[]);
-    server.run(&format!("CREATE TABLE t AS {}", rows(1, 100_000)));
-    for (memory, workers) in [("1MB", 0), ("1MB", 2), ("64MB", 2)] {
-        server.run(&format!(
-            "SET maintenance_work_mem = '{memory}'; ALTER TABLE t SET (parallel_workers = {workers})"
-        ));
-        let before = ["build_workers", "build_runs_spilled"].map(|name| server.counter(name));
-        for definition in ["INDEX ix ON t (k)", "UNIQUE INDEX ix ON t (t, id)"] {
-            assert!(builds_like_core(&mut server, &format!("CREATE {definition}")));
-        }
-        assert_eq!(server.counter("build_workers") - before[0], 2 * workers);
-        assert_eq!(server.counter("build_runs_spilled") > before[1], memory == "1MB");
-    }
-}
-
-#[test]
-fn tables_with_a_history() {
-    let mut server = builder(&[]);
-    server.run(
-        "CREATE TABLE t (id int, k int, gone int) WITH (fillfactor = 50);
-         INSERT INTO t SELECT i, i % 50, 0 FROM generate_series(1, 8000) i",
-    );
-    let mut old = server.connect();
-    for workers in [0, 2] {
-        server.run(&format!("ALTER TABLE t SET (parallel_workers = {workers})"));
-        server.run("VACUUM FREEZE t");
-        let some = |share| format!("random() < {share} AND id < 4000");
-        server.run("BEGIN; INSERT INTO t SELECT * FROM t LIMIT 500; ROLLBACK");
-        server.run(&format!("UPDATE t SET k = k + 1 WHERE {}", some(0.1)));
-        old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT");
-        // Chains of versions, and dead rows whose key a live row has again.
-        let churn = format!(
-            "UPDATE t SET k = k + 1 WHERE {};
-             WITH d AS (DELETE FROM t WHERE {} RETURNING *) INSERT INTO t TABLE d",
-            some(0.3),
-            some(0.2)
-        );
-        server.run(&churn);
-        server.run(&format!("ALTER TABLE t ADD c{workers} int DEFAULT 7, DROP IF EXISTS gone"));
-        for start in ["SELECT", &format!("BEGIN; {churn}")] {
-            server.run(start);
-            for definition in
-                ["UNIQUE INDEX ix ON t (id)", &format!("INDEX ix ON t (c{workers}, k)")]
-            {
-                let before = server.counter("build_rows_by_page");
-                assert!(builds_like_core(&mut server, &format!("CREATE {definition}")));
-                // The untouched half, less each page's first row, and some of the other half.
-                let by_page = server.counter("build_rows_by_page") - before;
-                assert!((3900..7000).contains(&by_page), "{by_page}");
-            }
-        }
-        assert!(
-            server.holds("SELECT indcheckxmin FROM pg_index WHERE indexrelid = 'ix'::regclass")
-        );
-        server.run("COMMIT; DROP INDEX ix");
-        old.run("COMMIT");
-    }
-}
-
-#[test]
-fn a_scan_by_page_counts_rows_as_core_does() {
-    let mut server = builder(&["autovacuum = off"]);
-    server.run(&format!("CREATE TABLE t AS {}", rows(1, 3000)));
-    server.run("DELETE FROM t WHERE id % 100 = 0");
-    let [stock, ours] = ["off", "on"].map(|switch| {
-        server.run("SELECT pg_stat_force_next_flush()");
-        server.run(&format!("BEGIN; SET LOCAL brisk.enable_btree_build = {switch}"));
-        server.run("SET LOCAL max_parallel_maintenance_workers = 0");
-        let by_page = server.counts("build_rows_by_page", "CREATE INDEX ON t (k)");
-        let figures = server.run(
-            "SELECT seq_scan, seq_tup_read, reltuples
-             FROM pg_stat_xact_user_tables JOIN pg_class ON oid = relid WHERE oid = 't'::regclass",
-        );
-        server.run("ROLLBACK");
-        (by_page > 2800, figures)
-    });
-    assert_eq!((stock.0, ours.0, ours.1), (false, true, stock.1));
-}
-
-#[test]
 fn every_command_that_builds() {
     let mut server = builder(&[]);
     server.run(&format!("CREATE TABLE t AS {}", rows(1, 3000)));
@@ -218,6 +192,9 @@ fn every_command_that_builds() {
         ("ALTER TABLE t ALTER id TYPE int8", 2),
         ("ALTER TABLE t SET UNLOGGED", 2),
         ("CREATE UNIQUE INDEX CONCURRENTLY ON t (t)", 1),
+        ("SET max_parallel_maintenance_workers = 0", 0),
+        ("REINDEX TABLE CONCURRENTLY t", 3),
+        ("CREATE INDEX CONCURRENTLY ON t (id) WHERE k > 5", 1),
         ("ALTER TABLE t ADD EXCLUDE (t WITH =), ADD UNIQUE (k, id) DEFERRABLE", 2),
         (
             "CREATE MATERIALIZED VIEW v AS TABLE t; CREATE INDEX ON v (k); REFRESH MATERIALIZED VIEW v",
@@ -231,7 +208,7 @@ fn every_command_that_builds() {
             1,
         ),
         ("CREATE INDEX ON t USING hash (k)", 0),
-        ("CREATE TABLE named AS SELECT t::name FROM t; CREATE INDEX ON named (t)", 0),
+        ("CREATE TABLE named AS SELECT t::name FROM t; CREATE INDEX ON named (t)", 1),
         ("REINDEX TABLE pg_class", 0),
         ("VACUUM FULL pg_proc", 0),
         ("TRUNCATE t", 0),
@@ -244,7 +221,12 @@ fn every_command_that_builds() {
 
 #[test]
 fn a_concurrent_build_takes_in_rows_that_arrive_meanwhile() {
-    let mut server = builder(&[]);
+    for workers in [0, 2] {
+        build_beside_a_writer(builder(&[&format!("max_parallel_maintenance_workers = {workers}")]));
+    }
+}
+
+fn build_beside_a_writer(mut server: Server) {
     server.run(&format!("CREATE TABLE t AS {}", rows(1, 50_000)));
     let mut writer = server.connect();
     thread::scope(|scope| {
@@ -321,7 +303,7 @@ fn progress_is_reported_and_a_cancel_leaves_nothing() {
         "CREATE TABLE t AS {}; SELECT pg_advisory_lock(1);
          CREATE FUNCTION wait(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
              AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN $1; END'",
-        rows(1, 60_000)
+        rows(1, 80_000)
     ));
     let last = server.value("SELECT id FROM t ORDER BY ctid DESC LIMIT 1");
     let create = format!("CREATE INDEX ON t ((CASE id WHEN {last} THEN wait(id) ELSE id END))");

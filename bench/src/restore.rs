@@ -1,0 +1,74 @@
+//! `pg_restore` of the application, and where its time goes.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use brisk_cluster::run;
+
+use crate::application;
+use crate::report::{Report, Target, round};
+use crate::server::Server;
+use crate::sides::{Locale, SIDES, Side};
+
+/// A statement belongs to the first step of which it has a word.
+const STEPS: [(&str, &[&str]); 7] = [
+    ("rows", &["COPY "]),
+    ("B-trees", &["USING btree", "PRIMARY KEY", " UNIQUE "]),
+    ("hash", &["USING hash"]),
+    ("gin", &["USING gin"]),
+    ("gist", &["USING gist"]),
+    ("foreign keys", &["FOREIGN KEY"]),
+    ("all else", &[""]),
+];
+
+/// The seconds of each step, by the server's log, and then of the whole.
+fn restore(server: &mut Server, locale: Locale, side: Side) -> Result<[f64; STEPS.len() + 1]> {
+    locale.create_database(server, "restored")?;
+    server.run("CHECKPOINT")?;
+    let (logged, start) = (server.cluster.log().len(), Instant::now());
+    let options = side.options() + " -c log_min_duration_statement=0";
+    let arguments = ["--exit-on-error", "--dbname=restored", "app.dump"];
+    run(server.cluster.program("pg_restore").env("PGOPTIONS", options).args(arguments))?;
+    let mut seconds = [0.0; _];
+    seconds[STEPS.len()] = start.elapsed().as_secs_f64();
+    for entry in server.cluster.log()[logged..].split("duration: ").skip(1) {
+        let Some((milliseconds, statement)) = entry.split_once(" ms") else { continue };
+        let has_word =
+            |(_, words): &(_, &[&str])| words.iter().any(|word| statement.contains(word));
+        let step = STEPS.iter().position(has_word).expect("the last step takes any");
+        seconds[step] += milliseconds.parse::<f64>()? / 1e3;
+    }
+    server.run("DROP DATABASE restored")?;
+    Ok(seconds)
+}
+
+pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
+    for locale in Locale::all(server)? {
+        let database = application::load(server, locale)?;
+        run(server.cluster.program("pg_dump").args([
+            "--format=custom",
+            "--file=app.dump",
+            &database,
+        ]))?;
+        let [stock, ours] = server
+            .interleave_all(server.rounds, SIDES, |server, side| restore(server, locale, side))?;
+        let (measure, whole) = (format!("pg_restore, {}", locale.name()), STEPS.len());
+        report.add(&measure, "s", ours[whole], ("stock", stock[whole]), Target::Faster(1.0));
+
+        let share = |side: &[f64], at: usize| format!("{:.0}%", 100.0 * side[at] / side[whole]);
+        let row = |(at, (step, _)): (usize, &(&str, _))| {
+            [
+                step.to_string(),
+                round(stock[at]),
+                share(&stock, at),
+                round(ours[at]),
+                share(&ours, at),
+            ]
+        };
+        let head = [&measure, "stock, s", "share", "pg_brisk, s", "share"].map(String::from);
+        report.add_table(&Vec::from_iter(
+            [head].into_iter().chain(STEPS.iter().enumerate().map(row)),
+        ));
+    }
+    Ok(())
+}

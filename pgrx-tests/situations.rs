@@ -1,0 +1,52 @@
+//! The situations of `situations.toml`, whose head says how they are run.
+
+use serde::Deserialize;
+
+use super::harness::Server;
+use super::oracle::Plan;
+
+#[derive(Deserialize)]
+struct File {
+    situation: Vec<Situation>,
+}
+
+#[derive(Deserialize)]
+struct Situation {
+    name: String,
+    setup: String,
+    statement: String,
+    #[serde(default)]
+    same: bool,
+    counter: String,
+    max_buffers: Option<u64>,
+}
+
+#[test]
+fn every_situation_holds() {
+    let file: File = toml::from_str(include_str!("situations.toml")).unwrap();
+    let mut server = Server::with(&["shared_preload_libraries = pg_brisk"]);
+    let has_icu = server.holds("EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')");
+    for Situation { name, setup, statement, same, counter, max_buffers } in &file.situation {
+        if setup.contains("-x-icu") && !has_icu {
+            continue;
+        }
+        setup.split(";\n").for_each(|command| drop(server.run(command)));
+        let before = server.counter(counter);
+        let mut rows = server.run(&format!("BEGIN; {statement}; ROLLBACK"));
+        assert!(server.counter(counter) > before, "{name}");
+        if *same {
+            server.run("BEGIN; SELECT set_config(name, 'off', true) FROM pg_settings WHERE name ~ '^brisk.enable'");
+            server.prefer(Plan::Sequential);
+            let mut expected = server.run(&format!("{statement}; ROLLBACK"));
+            rows.sort();
+            expected.sort();
+            assert!(!rows.is_empty() && rows == expected, "{name}");
+        }
+        if let Some(limit) = max_buffers {
+            server.run("BEGIN");
+            let buffers = server.buffers(statement);
+            assert!(buffers <= *limit, "{name} reads {buffers} buffers");
+            server.run("ROLLBACK");
+        }
+    }
+}
