@@ -133,3 +133,30 @@ fn every_command_that_builds() {
         check_answers(&mut server);
     }
 }
+
+#[test]
+fn blocks_that_are_read_during_a_concurrent_build_do_not_stay_in_buffers() {
+    // A page that is read half written fails its checksum, which some versions log as a warning.
+    let mut server = server(&["log_min_messages = error"]);
+    server.run("CREATE EXTENSION pg_prewarm; CREATE TABLE t AS SELECT i, i AS k FROM generate_series(1, 150000) i");
+    let mut reader = server.connect();
+    let prewarm = "SELECT pg_prewarm(indexrelid) FROM pg_index WHERE indrelid = 't'::regclass AND NOT indisready";
+    let overlaps = |_| {
+        server.run("DROP INDEX IF EXISTS ix");
+        std::thread::scope(|scope| {
+            let build =
+                scope.spawn(|| server.run("CREATE INDEX CONCURRENTLY ix ON t USING hash (k)"));
+            let mut has_read = false;
+            while !build.is_finished() {
+                has_read |= reader
+                    .attempt(prewarm)
+                    .is_ok_and(|rows| rows.iter().any(|blocks| blocks != "0"));
+            }
+            build.join().unwrap();
+            has_read
+        })
+    };
+    assert!((0..20).any(overlaps));
+    server.run("INSERT INTO t VALUES (0, 0)");
+    check_answers(&mut server);
+}

@@ -64,6 +64,10 @@ impl Session {
     /// The pages that `query` visits, once the caches are warm.
     pub fn buffers(&mut self, query: &str) -> u64 {
         self.run(query);
+        self.buffers_of_one_run(query)
+    }
+
+    pub fn buffers_of_one_run(&mut self, query: &str) -> u64 {
         let plan = self.explain("ANALYZE, BUFFERS,", query);
         ["Shared Hit Blocks", "Shared Read Blocks"]
             .map(|name| plan[name].as_u64().unwrap())

@@ -44,7 +44,7 @@ fn every_situation_holds() {
         }
         if let Some(limit) = max_buffers {
             server.run("BEGIN");
-            let buffers = server.buffers(statement);
+            let buffers = server.buffers_of_one_run(statement);
             assert!(buffers <= *limit, "{name} reads {buffers} buffers");
             server.run("ROLLBACK");
         }

@@ -41,7 +41,7 @@ pub const TYPES: &[(&str, &str)] = &[
     ("char(9) COLLATE english", "translate((h % 9999)::text, '1234', 'aAé ')"),
     ("citext", "translate((h % 9999)::text, '1234', 'aAbB')"),
     ("pg_lsn", "to_hex(h) || '/' || to_hex(h % 7)"),
-    ("xid8", "(h::int8 * h * 3)::text"),
+    ("xid8", "(h::numeric * h * 3)::text"),
     (
         "numrange",
         "CASE WHEN h % 9 = 0 THEN 'empty' ELSE numrange(nullif(h % 4, 0), nullif(4.0 + abs(h / 9 % 3), 5), (ARRAY['[]', '[)', '(]', '()'])[abs(h / 99) % 4 + 1]) END",
@@ -139,6 +139,37 @@ fn a_comparator_that_runs_queries() {
             > 900
     );
     amcheck(&mut server);
+}
+
+#[test]
+fn guesses_at_rare_characters_do_not_add_up_over_partitions() {
+    let mut server = server(&["brisk.eager = on", "shared_buffers = 32MB"]);
+    server.define_collations();
+    server.run("CREATE TABLE p (k int, t text COLLATE libc_english) PARTITION BY LIST (k)");
+    (0..100).for_each(|k| {
+        drop(server.run(&format!("CREATE TABLE p{k} PARTITION OF p FOR VALUES IN ({k})")))
+    });
+    server.run("CREATE INDEX ON p (t)");
+    let peak = |text: &str| {
+        let mut session = server.connect();
+        let insert =
+            format!("INSERT INTO p SELECT i % 100, {text} || i FROM generate_series(1, 20000) i");
+        assert!(work(&mut session, &insert).0 > 19_000);
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", session.value("pg_backend_pid()")));
+        status
+            .unwrap()
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+    };
+    let (plain, rare) = (peak("'abc'"), peak("'😀' || chr(20000 + i % 19997)"));
+    assert!(rare < plain + 8000, "{rare} kB, against {plain}");
 }
 
 #[test]

@@ -80,6 +80,7 @@ impl Batch {
             target.fill_leaves(part.tuples(), is_unchanged);
             part.clear();
         }
+        self.order.trim();
         self.tuple_bytes = 0;
     }
 }

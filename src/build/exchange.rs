@@ -42,8 +42,13 @@ impl<'a> Exchange<'a> {
         Self { team, files, runs: vec![], splitters: Block::new() }
     }
 
-    /// The file of a process that has sent a message.
-    pub fn file(&mut self, process: usize) -> Rc<RunFile> {
+    /// Receives what [`send_runs`] has sent of a process's runs. Only then is its file sure to be there.
+    pub fn receive_runs(&mut self, link: &Link, process: usize) -> Vec<StoredRun> {
+        let count: usize = link.receive_one();
+        (0..count).map(|_| StoredRun { slots: link.receive(), file: self.file(process) }).collect()
+    }
+
+    fn file(&mut self, process: usize) -> Rc<RunFile> {
         let open = || RunFile::new(self.team.open_file(process));
         Rc::clone(self.files[process].get_or_insert_with(open))
     }
@@ -78,8 +83,8 @@ impl<'a> Exchange<'a> {
     ) {
         self.runs = vec![own];
         for (link, process) in links.iter().zip(1..) {
-            let file = self.file(process);
-            self.runs.push(receive_runs(link, &file));
+            let runs = self.receive_runs(link, process);
+            self.runs.push(runs);
         }
         let runs = self.runs.concat();
         let blocks: usize = runs.iter().map(|run| run.slots.len()).sum();
@@ -110,7 +115,7 @@ impl<'a> Exchange<'a> {
         self.splitters = link.receive();
         if self.slices() > 1 {
             let processes = 0..link.receive_one();
-            self.runs = processes.map(|process| receive_runs(link, &self.file(process))).collect();
+            self.runs = processes.map(|process| self.receive_runs(link, process)).collect();
         }
     }
 
@@ -143,9 +148,4 @@ impl<'a> Exchange<'a> {
 pub fn send_runs(link: &Link, runs: &[StoredRun]) {
     link.send(&[runs.len()]);
     runs.iter().for_each(|run| link.send(&run.slots));
-}
-
-pub fn receive_runs(link: &Link, file: &Rc<RunFile>) -> Vec<StoredRun> {
-    let run = |_: usize| StoredRun { file: Rc::clone(file), slots: link.receive() };
-    (0..link.receive_one()).map(run).collect()
 }

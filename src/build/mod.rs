@@ -13,7 +13,7 @@ use std::ffi::CStr;
 
 use brisk_sort::{Block, Merge, Order, Record, Source as Records, records};
 
-pub use self::exchange::{Exchange, receive_runs, send_runs};
+pub use self::exchange::{Exchange, send_runs};
 pub use self::host::{Server, Sorter};
 pub use self::progress::{Phase, Totals, phase_name};
 use crate::pg::am::Built;

@@ -149,6 +149,7 @@ impl Gathered {
     pub fn spill(&mut self) {
         self.lists.drain(&self.keys, &mut self.sorter);
         self.sorter.spill_now(&*self.keys);
+        self.keys.trim();
     }
 
     pub fn deliver<R: Receiver>(mut self, receiver: R) -> R {
@@ -157,6 +158,7 @@ impl Gathered {
         let mut regrouper = Regrouper::new(keys, receiver);
         Merge::new(self.sorter.finish(keys).0, keys, Server)
             .for_each_block(|block| records(block).for_each(|record| regrouper.push(record)));
+        keys.trim();
         regrouper.finish()
     }
 }

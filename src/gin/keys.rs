@@ -38,6 +38,11 @@ impl Keys {
                 && self.images.is_short(key)
     }
 
+    /// See [`SortColumn::trim`].
+    pub fn trim(&self) {
+        self.columns.iter().flatten().for_each(SortColumn::trim);
+    }
+
     pub fn compare_images(&self, a: &[u8], b: &[u8]) -> Ordering {
         match a == b {
             true => Ordering::Equal,

@@ -139,3 +139,16 @@ brisk_sync_file(Relation index)
 {
 	smgrimmedsync(RelationGetSmgr(index), MAIN_FORKNUM);
 }
+
+void
+brisk_forget_buffers(Relation index)
+{
+	ForkNumber	fork = MAIN_FORKNUM;
+	BlockNumber first = 0;
+
+#if PG_VERSION_NUM >= 160000
+	DropRelationBuffers(RelationGetSmgr(index), &fork, 1, &first);
+#else
+	DropRelFileNodeBuffers(RelationGetSmgr(index), &fork, 1, &first);
+#endif
+}

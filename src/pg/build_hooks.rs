@@ -3,7 +3,7 @@
 //! No hook comes right before a build, so each command is met at a place of its own. A build that
 //! none of them meets, or whose entry is loaded anew in between, is simply core's.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
@@ -46,7 +46,13 @@ static HOOKS: OnceCell<Hooks> = OnceCell::new();
 thread_local! {
     /// The indexes that CONCURRENTLY has made, and will build in later transactions.
     static AWAITED: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
+    /// The one of them whose invalidation has been sent again since the last commit, and how often.
+    static RESENT: Cell<Option<(Oid, u8)>> = const { Cell::new(None) };
 }
+
+/// The server reads messages for as long as they come in full batches, with no check for interrupts.
+/// One that we send may be read in the same call, so we must not keep it fed.
+const MOST_RESENDS: u8 = 4;
 
 fn hooks() -> &'static Hooks {
     HOOKS.get().expect("the hooks are installed")
@@ -146,26 +152,38 @@ unsafe extern "C-unwind" fn on_creation(
 /// its entry. The server has reloaded that by now, as it does for any open index.
 ///
 /// CONCURRENTLY closes its index, commits, and hears of that commit while its next transaction
-/// starts, when no catalog may be read. So we send the message again. It arrives with the next lock
-/// that is taken, at the latest that of the index, and the entry that we load then is the one that
-/// the build opens. The command's lock on the table outlasts its transactions.
+/// starts, when no catalog may be read. So we send one such message again. It arrives with the next
+/// lock that is taken, at the latest that of the index, and the entries that we load then are those
+/// that the builds open. The command's lock on the table outlasts its transactions.
 unsafe extern "C-unwind" fn on_invalidation(_: sys::Datum, oid: Oid) {
     // SAFETY: the server is the caller. The tests only read the backend's own state.
     unsafe {
         if is_system(oid) {
             return;
         }
-        let is_awaited = AWAITED.with_borrow(|awaited| awaited.contains(&oid));
-        if is_awaited || sys::bare::brisk_is_being_reindexed(oid) {
-            guard(|| match sys::IsTransactionState() {
-                true => _ = take_over(oid, || {}),
-                false => sys::brisk_announce_relation(oid),
+        if sys::bare::brisk_is_being_reindexed(oid) {
+            guard(|| take_over(oid, || {}));
+        } else if AWAITED.with_borrow(|awaited| awaited.contains(&oid)) {
+            guard(|| match (sys::IsTransactionState(), RESENT.get().unwrap_or((oid, 0))) {
+                (true, (resent, 1..)) if resent == oid => {
+                    AWAITED
+                        .with_borrow(Vec::clone)
+                        .into_iter()
+                        .for_each(|it| _ = take_over(it, || {}));
+                }
+                (true, _) => _ = take_over(oid, || {}),
+                (false, (resent, count @ ..MOST_RESENDS)) if resent == oid => {
+                    RESENT.set(Some((oid, count + 1)));
+                    sys::brisk_announce_relation(oid);
+                }
+                (false, _) => {}
             });
         }
     }
 }
 
 unsafe extern "C-unwind" fn on_transaction_end(event: sys::XactEvent::Type, _: *mut c_void) {
+    RESENT.set(None);
     if event == sys::XactEvent::XACT_EVENT_ABORT {
         AWAITED.take();
     }

@@ -136,10 +136,14 @@ impl<'a> PageWriter<'a> {
     pub fn finish(mut self, first: Page) {
         self.write(0, first);
         self.flush();
-        // SAFETY: the index is open.
+        // SAFETY: the index is open, and nothing has changed a buffer of it.
         unsafe {
             if self.needs_wal && sys::GetRedoRecPtr() != self.redo {
                 sys::brisk_sync_file(self.index.0);
+            }
+            // Under CONCURRENTLY, pg_prewarm and its like may have read blocks that were still zeros.
+            if !self.index.is_ready() {
+                sys::brisk_forget_buffers(self.index.0);
             }
         }
     }

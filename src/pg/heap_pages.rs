@@ -155,9 +155,9 @@ impl<'a> HeapPages<'a> {
             let (hints, flags) = unsafe { ((*row.t_data).t_infomask, (*row.t_data).t_infomask2) };
             hints & SETTLED == SETTLED && u32::from(flags) & sys::HEAP_ONLY_TUPLE == 0
         };
-        let mut kept = self.rows.iter().take_while(is_plain).count();
-        let (mut roots, mut live_rows) = (None, kept as u64);
-        for number in kept..self.rows.len() {
+        let plain = self.rows.iter().take_while(is_plain).count();
+        let (mut roots, mut kept, mut live_rows) = (None, plain, plain as u64);
+        for number in plain..self.rows.len() {
             let row = &mut self.rows[number];
             // SAFETY: as the caller promises.
             let (verdict, flags) = unsafe {

@@ -85,6 +85,7 @@ void		brisk_log_pages(Relation index, int count, BlockNumber *blocks, Page *page
 void		brisk_extend_to(Relation index, BlockNumber block, const uint8 *page);
 void		brisk_write_pages(Relation index, BlockNumber first, int count, Page *pages);
 void		brisk_sync_file(Relation index);
+void		brisk_forget_buffers(Relation index);
 
 void		brisk_file_write(File file, uint64 offset, const uint8 *bytes, size_t length);
 void		brisk_file_read(File file, uint64 offset, uint8 *bytes, size_t length);

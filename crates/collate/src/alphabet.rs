@@ -105,6 +105,6 @@ fn outweighs(ask: &mut Ask, up: [[&[u8]; 2]; 2], down: [[&[u8]; 2]; 2]) -> Order
 fn find<T>(groups: &mut Vec<Vec<T>>, order: impl FnMut(&Vec<T>) -> Ordering) -> &mut Vec<T> {
     match groups.binary_search_by(order) {
         Ok(at) => &mut groups[at],
-        Err(at) => groups.insert_mut(at, vec![]),
+        Err(at) => groups.insert_mut(at, Vec::with_capacity(1)),
     }
 }

@@ -9,12 +9,12 @@ use brisk_keys::Bytes;
 
 use crate::alphabet::{Alphabet, Character, Kind};
 use crate::encoding::{CODES, Code, Encoding};
+use crate::table::{IS_IGNORABLE, IS_MARKED, IS_UNKNOWN, IS_WANTED, Table, Weights};
 
 /// The ends of the letters: with nothing after them, and with more.
 const PLAIN: u8 = 0;
 const MARKED: u8 = 1;
-/// For an unknown character with no known one before it.
-const LOWEST: u16 = 2 << 8;
+/// The one before is for unknown characters that precede all known ones.
 const FIRST_WEIGHT: usize = 3;
 /// Follows a neighbour's weight, and leads the bytes of a character that has none of its own.
 const BETWEEN: u8 = u8::MAX;
@@ -22,6 +22,8 @@ const BETWEEN: u8 = u8::MAX;
 const NARROW_LETTERS: usize = BETWEEN as usize - FIRST_WEIGHT;
 /// The first code that takes three bytes of UTF-8.
 const FIRST_DISTANT: Code = 0x800;
+/// The entries and the characters of a guess that is worth its memory between sorts.
+const KEPT: (usize, usize) = (1024, 128);
 const MOST_CHARACTERS: usize = 30_000;
 
 /// The comparisons that each text pays for. Stock's sort spends ten to thirty on it.
@@ -30,28 +32,13 @@ const CREDIT_PER_TEXT: isize = 4;
 /// seldom pays, and is charged this many times over.
 const LARGE_SCRIPT: (usize, isize) = (256, 8);
 
-/// A character's entry in the table.
-#[derive(Clone, Copy, Default)]
-struct Weights {
-    /// Zero if the first level ignores it. An unknown character has that of a known one before it.
-    letter: u16,
-    /// Ranks of four bits each, the accent's above the case's.
-    variant: u8,
-    flags: u8,
-}
-
-const IS_MARKED: u8 = 1;
-const IS_IGNORABLE: u8 = 2;
-const IS_UNKNOWN: u8 = 4;
-const IS_WANTED: u8 = 8;
-/// It needs more than a narrow weight: it is not ASCII, is unknown, or may start a number.
+/// Flags a byte that needs more than a narrow weight: it is not ASCII, is unknown, or may start a number.
 const IS_SLOW: u8 = 16;
 
 pub struct Guess {
     encoding: Encoding,
     alphabet: Option<Alphabet>,
-    /// By code, as far as any has been seen.
-    table: Vec<Weights>,
+    table: Table,
     /// By byte, the narrow weight and the flags.
     quick: Box<[[u8; 2]; 256]>,
     is_wide: bool,
@@ -69,7 +56,7 @@ impl Guess {
         Self {
             encoding,
             alphabet: None,
-            table: vec![],
+            table: Table::default(),
             quick: Box::new([[0, IS_SLOW]; 256]),
             is_wide: false,
             is_numeric: false,
@@ -118,8 +105,7 @@ impl Guess {
                 continue;
             }
             let (code, bytes) = self.encoding.take(&mut rest);
-            let Some(&weights) = self.table.get(code).filter(|it| it.flags & IS_UNKNOWN == 0)
-            else {
+            let Some(weights) = self.table.known(code) else {
                 self.write_unknown(code, bytes, key);
                 continue;
             };
@@ -142,18 +128,9 @@ impl Guess {
         key.extend_from_word((u64::from(letter) << 48).to_be_bytes(), width);
     }
 
-    fn cover(&mut self, code: Code) {
-        if code >= self.table.len() {
-            let letter = self.table.iter().rev().map(|it| it.letter).find(|&it| it != 0);
-            let unknown =
-                Weights { letter: letter.unwrap_or(LOWEST), variant: 0, flags: IS_UNKNOWN };
-            self.table.resize((code + 1).next_multiple_of(256), unknown);
-        }
-    }
-
     fn write_unknown(&mut self, code: Code, bytes: &[u8], key: &mut Bytes) {
-        self.cover(code);
-        let weights = &mut self.table[code];
+        let weights = self.table.entry(code);
+        let letter = weights.letter;
         if weights.flags & IS_WANTED == 0 && code < CODES - 1 {
             weights.flags |= IS_WANTED;
             let character = Character { code, bytes: bytes.into() };
@@ -162,7 +139,7 @@ impl Guess {
                 false => self.wanted.push_back(character),
             }
         }
-        self.write_letter(self.table[code].letter, key);
+        self.write_letter(letter, key);
         key.push(BETWEEN);
         key.extend_from_slice(bytes);
     }
@@ -171,11 +148,20 @@ impl Guess {
     fn write_number(&mut self, text: &mut &[u8], key: &mut Bytes) -> u8 {
         let length = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let zeros = text[..length].iter().take_while(|&&byte| byte == b'0').count();
-        self.write_letter(self.table[usize::from(b'0')].letter, key);
+        let letter = self.table.entry(b'0'.into()).letter;
+        self.write_letter(letter, key);
         key.push((length - zeros).min(u8::MAX.into()) as u8);
         key.extend_from_slice(&text[zeros..length]);
         *text = &text[length..];
         if zeros > 0 { IS_IGNORABLE } else { 0 }
+    }
+
+    /// Forgets all, unless that is little. Earlier keys no longer compare with later ones.
+    pub fn trim(&mut self) {
+        let characters = self.alphabet.as_ref().map_or(0, |alphabet| alphabet.characters);
+        if self.table.entries > KEPT.0 || characters + self.wanted.len() > KEPT.1 {
+            *self = Self::new(self.encoding.clone());
+        }
     }
 
     /// Whether [`Self::learn`] has run, so that we know how the collation orders numbers.
@@ -204,12 +190,11 @@ impl Guess {
     /// In comparisons.
     fn renumbering_cost(&self) -> isize {
         let characters = self.alphabet.as_ref().map_or(0, |alphabet| alphabet.characters);
-        (self.table.len() / 64 + characters / 4) as isize
+        (self.table.entries / 64 + characters / 4) as isize
     }
 
     /// Asks about unknown characters that keys have had. Earlier keys no longer compare with later ones.
     pub fn learn(&mut self, mut compare: impl FnMut(&[u8], &[u8]) -> Ordering) {
-        self.cover(b'0'.into());
         let asked = std::cell::Cell::new(0);
         let mut ask = |a: [&[u8]; 2], b: [&[u8]; 2]| {
             asked.update(|count| count + 1);
@@ -242,7 +227,7 @@ impl Guess {
             (alphabet.letters() > NARROW_LETTERS, alphabet.is_numeric);
         let scale = if self.is_wide { 0 } else { 8 };
         alphabet.for_each(|code, kind| {
-            table[code] = match kind {
+            *table.entry(code) = match kind {
                 Kind::Void => Weights::default(),
                 Kind::Ignorable => Weights { flags: IS_IGNORABLE, ..Weights::default() },
                 Kind::Ranked([letter, accent, case]) => Weights {
@@ -252,15 +237,9 @@ impl Guess {
                 },
             };
         });
-        let mut letter = LOWEST;
-        for weights in table.iter_mut() {
-            if weights.flags & IS_UNKNOWN != 0 {
-                weights.letter = letter;
-            } else if weights.letter != 0 {
-                letter = weights.letter;
-            }
-        }
-        for (byte, (quick, weights)) in (0..128_u8).zip(self.quick.iter_mut().zip(&*table)) {
+        table.fill_gaps();
+        for (byte, quick) in (0..128_u8).zip(self.quick.iter_mut()) {
+            let weights = *table.entry(byte.into());
             let is_slow = self.is_wide
                 || weights.flags & IS_UNKNOWN != 0
                 || self.is_numeric && byte.is_ascii_digit();

@@ -11,6 +11,7 @@
 mod alphabet;
 mod encoding;
 mod guess;
+mod table;
 
 pub use encoding::Encoding;
 pub use guess::Guess;

@@ -32,15 +32,13 @@ pub(crate) struct Arena {
     scratch: Vec<Entry>,
     keys: Vec<u64>,
     limit: Limit,
+    /// The largest footprint whose memory is still held.
+    pub retained: usize,
     /// How often the comparator has found a guess out of order.
     pub strays: u64,
 }
 
 impl Arena {
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
     /// The records' number and bytes.
     pub fn size(&self) -> (usize, usize) {
         (self.count, 8 * self.used)
@@ -83,7 +81,8 @@ impl Arena {
 
     /// Keeps its memory, if that suits a footprint of `bytes`.
     pub fn clear(&mut self, bytes: usize) {
-        if self.footprint() > bytes + bytes / 16 {
+        self.retained = self.retained.max(self.footprint());
+        if self.retained > bytes + bytes / 16 {
             *self = Self { limit: self.limit, strays: self.strays, ..Self::default() };
         }
         (self.used, self.count, self.sorted) = (0, 0, 0);
@@ -141,7 +140,7 @@ impl Arena {
             let tolerance = entries.len() / TOLERANCE;
             let mut rounds = Rounds { records, keys, limit: *limit, tolerance, order, host };
             if rounds.sort(entries, scratch, 0).is_err() {
-                self.limit.raise();
+                self.limit.revise();
             } else if !order.is_guess() {
                 return end;
             } else if !(self.is_guessed_poorly(order) && order.distrust()) {

@@ -5,27 +5,34 @@ use brisk_keys::Bytes;
 use crate::{Order, Record};
 
 /// The words of a key that count. Most records differ early, and the rest of a long key would be
-/// written for nothing. So the limit starts low, and grows when many keys tie there.
+/// written for nothing. So the limit starts low, and grows when many keys tie there. If they still do
+/// at the highest, it goes back for good.
 #[derive(Clone, Copy)]
-pub(crate) struct Limit(usize);
+pub(crate) struct Limit {
+    words: usize,
+    is_final: bool,
+}
 
 impl Default for Limit {
     fn default() -> Self {
-        Self(8)
+        Self { words: 8, is_final: false }
     }
 }
 
 impl Limit {
     pub const HIGHEST: usize = 512;
 
-    /// Whether a higher limit might tell a key of this many words from its equals.
+    /// Whether a tie between keys of this many words speaks for another limit.
     #[inline]
     pub fn has_cut(self, words: usize) -> bool {
-        words == self.0 && self.0 < Self::HIGHEST
+        words == self.words && !self.is_final
     }
 
-    pub fn raise(&mut self) {
-        self.0 = Self::HIGHEST.min(4 * self.0);
+    pub fn revise(&mut self) {
+        *self = match 4 * self.words {
+            words @ ..=Self::HIGHEST => Self { words, ..*self },
+            _ => Self { is_final: true, ..Self::default() },
+        };
     }
 }
 
@@ -34,7 +41,7 @@ impl Limit {
 pub(crate) fn words<'a>(
     order: &impl Order,
     record: Record,
-    Limit(limit): Limit,
+    Limit { words: limit, .. }: Limit,
     bytes: &'a mut Bytes,
 ) -> impl ExactSizeIterator<Item = u64> + 'a {
     bytes.clear();

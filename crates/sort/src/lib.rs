@@ -31,8 +31,9 @@ pub use merge::{Merge, fan_in};
 pub use record::{HEADER, LONGEST_RECORD, Record, header, records};
 pub use sorter::{Sorter, Tally};
 
-/// Sorted records travel in blocks of at most this size. A block holds whole records.
-pub const BLOCK_BYTES: usize = 32 * 1024;
+/// Sorted records travel in blocks of at most this size. A block holds whole records, so with
+/// smaller ones the longest of a B-tree would leave a tenth of a file empty.
+pub const BLOCK_BYTES: usize = 48 * 1024;
 /// What a block can hold. In a file, its last word gives its length.
 const BLOCK_WORDS: usize = BLOCK_BYTES / 8 - 1;
 

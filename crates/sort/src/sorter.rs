@@ -175,13 +175,9 @@ impl<H: Host> Sorter<H> {
     }
 
     fn empty_arena(&mut self, order: &impl Order) {
-        if !self.arena.is_empty() {
-            self.sort_arena(order);
-            self.arena.clear(0);
-        }
+        self.sort_arena(order);
+        self.arena.clear(0);
         self.tally.strays = self.arena.strays;
-        self.arena = Arena::default();
-        self.arena.strays = self.tally.strays;
     }
 
     /// Moves the records at hand to the file, and gives their memory back.
@@ -193,7 +189,7 @@ impl<H: Host> Sorter<H> {
     /// The memory that the records at hand take, and that sorting them will.
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.arena.footprint() + self.held_bytes
+        self.arena.footprint().max(self.arena.retained) + self.held_bytes
     }
 
     /// The part of that which sorted runs take.

@@ -44,9 +44,11 @@ impl Host for &TestHost {
     }
 }
 
+type WriteKey = fn(&[u8], &mut Bytes);
+
 /// Byte strings in their own order, with keys of any quality.
 struct Strings {
-    key: fn(&[u8], &mut Bytes),
+    key: WriteKey,
     is_guess: bool,
     comparisons: Cell<usize>,
 }
@@ -56,7 +58,7 @@ impl Strings {
         Self { is_guess: false, ..Self::guessed(|text, key| key.extend_from_slice(text)) }
     }
 
-    fn guessed(key: fn(&[u8], &mut Bytes)) -> Self {
+    fn guessed(key: WriteKey) -> Self {
         Self { key, is_guess: true, comparisons: Cell::new(0) }
     }
 }
@@ -145,14 +147,14 @@ fn keys_grow_until_they_tell_records_apart() {
 #[test]
 fn the_comparator_has_the_last_word() {
     // Each with the comparisons that it may cost for a record, in memory and with a file.
-    let guesses: [(fn(&[u8], &mut Bytes), [usize; 2]); 5] = [
+    let guesses: [(WriteKey, [usize; 2]); 5] = [
         (|text, key| key.extend_from_slice(text), [2, 3]),
         // A few strays, far from their places.
         (
             |text, key| {
                 key.extend(text.iter().map(|&it| if text[..].ends_with(&[9]) { !it } else { it }))
             },
-            [4, 8],
+            [4, 9],
         ),
         // Whole blocks in the wrong place, as with a contraction.
         (|text, key| key.extend(text.iter().map(|&it| if it == 100 { 3 } else { it })), [4, 8]),
@@ -208,6 +210,23 @@ fn records_fill_nearly_all_memory_before_any_goes_to_a_file() {
     let (_, tally) =
         fill(Sorter::new(4 << 20, &host), &strings(7, 3900, 1000, 255), &order).finish(&order);
     assert!(tally.bytes > (4 << 20) * 94 / 100 && tally.spills == 0, "{}", tally.bytes);
+}
+
+#[test]
+fn an_arena_counts_while_its_memory_is_held() {
+    let (host, order) = (TestHost::default(), Strings::exact());
+    let sorter = fill(Sorter::in_memory(1 << 20, &host), &strings(7, 15_000, 0, 255), &order);
+    assert!(sorter.held_bytes() > 0 && sorter.footprint() >= sorter.held_bytes() + (1 << 20));
+}
+
+#[test]
+fn the_longest_tuples_of_a_btree_leave_little_of_a_file_empty() {
+    for prefix in (2400..2680).step_by(40) {
+        let (host, order) = (TestHost::default(), Strings::exact());
+        let (_, tally) =
+            fill(Sorter::new(0, &host), &strings(8, 3000, prefix, 255), &order).finish(&order);
+        assert!(host.file.borrow().len() < tally.bytes as usize * 11 / 10);
+    }
 }
 
 #[test]

@@ -147,7 +147,7 @@ impl<'a, O: Order, H: Host> Tournament<'a, O, H> {
     /// Called between blocks of output.
     pub fn review_limit(&mut self) {
         if std::mem::take(&mut self.referee.ties_at_limit) > TOLERATED_TIES {
-            self.referee.limit.raise();
+            self.referee.limit.revise();
             self.replay();
         }
     }

@@ -9,12 +9,16 @@ const LATIN: &str = "aAbBccChHsSzZeEéÉèêôøØåÅæßñüÜ  --_./'00123456
 const SCRIPTS: &[&str] = &[
     LATIN,
     "acchhiCHčřžsd ",
-    "ae\u{301}\u{300}\u{ad}éè-E",
+    "aeXY\u{ad}éè-E",
     "аАбвеёЁийяЯαΑάβςσ ",
-    "เแโกขคงนมราิีุ่้",
+    "เแโกขคงนมราิีุVW",
     "あアぁかがカーっん日本語漢字가각나",
     "אבשעمرحبا😀😁𠀀1",
 ];
+/// Letters that stand for a letter and a combining mark. ICU's comparator contradicts itself over marks
+/// that follow no letter, and then there is no right order.
+const MARKED: [(char, &str); 4] =
+    [('X', "e\u{301}"), ('Y', "E\u{300}"), ('V', "ก\u{e48}"), ('W', "ก\u{e49}")];
 const JAPANESE: &[&str] = &["aAbB1 -", "あアぁかがカーっんｱｶﾞ日本語漢字丂éÅ"];
 
 fn libc(locale: &str) -> String {
@@ -46,6 +50,10 @@ fn draw_strings(session: &mut Session, scripts: &[&str], rows: usize) {
          FROM generate_series(1, {rows}) i, LATERAL (SELECT ARRAY[{scripts}]) _(scripts),
               LATERAL (SELECT scripts[1 + i % cardinality(scripts)]) __(script)"
     ));
+    for (letter, marked) in MARKED.iter().filter(|(letter, _)| scripts.contains(*letter)) {
+        let replace = |column| format!("{column} = replace({column}, '{letter}', '{marked}')");
+        session.run(&format!("UPDATE source SET {}, {}", replace("v"), replace("w")));
+    }
 }
 
 fn collate(session: &mut Session, options: &str) {

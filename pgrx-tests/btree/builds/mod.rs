@@ -244,6 +244,19 @@ fn build_beside_a_writer(mut server: Server) {
 }
 
 #[test]
+fn more_concurrent_builds_than_a_batch_of_invalidations_has_messages() {
+    let mut server = builder(&["max_parallel_maintenance_workers = 0"]);
+    server.run(&format!("CREATE TABLE t AS {}", rows(1, 100)));
+    for count in 1..=70 {
+        server.run("CREATE INDEX ON t (k)");
+        if [31, 32, 33, 64, 70].contains(&count) {
+            assert_eq!(server.counts("btree_builds", "REINDEX TABLE CONCURRENTLY t"), count);
+        }
+    }
+    amcheck(&mut server);
+}
+
+#[test]
 fn an_error_under_our_hook_comes_through_whole() {
     let mut server = builder(&[]);
     server.run("CREATE TABLE t (i int)");

@@ -35,11 +35,13 @@ fn each_index_is_what_its_own_scan_would_give() {
     {
         server.run("ALTER TABLE t SET (parallel_workers = 0)");
         assert_eq!(server.counts("btree_scans_spared", command), 4, "{command}");
-        let ours = all(&mut server, pages_of);
+        // A rewrite gives even a unique index posting lists.
+        let read = if command.starts_with("REINDEX") { pages_of } else { entries_of };
+        let ours = all(&mut server, read);
         server.run(
             "SET brisk.enable_btree_build = off; REINDEX TABLE t; RESET brisk.enable_btree_build",
         );
-        assert!(ours == all(&mut server, pages_of), "{command}");
+        assert!(ours == all(&mut server, read), "{command}");
     }
     let expected = all(&mut server, entries_of);
     server.run("ALTER TABLE t SET (parallel_workers = 2)");

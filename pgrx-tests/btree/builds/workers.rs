@@ -88,6 +88,7 @@ fn pages_that_workers_wrote_survive_a_crash() {
         let mut server: Server =
             builder(&[&level, "max_wal_senders = 0", "wal_skip_threshold = 0"]);
         server.run(&format!("CREATE TABLE t WITH (parallel_workers = 2) AS {}", rows(1, 60_000)));
+        server.run("VACUUM t");
         server.run("CHECKPOINT");
         let start = server.value("pg_current_wal_insert_lsn()");
         assert!(server.counts("btree_slices", "CREATE INDEX ix ON t (t)") > 1);

@@ -12,7 +12,7 @@ use brisk_sort::{Block, RunWriter, Source, StoredRun, records};
 use super::leaves::{Duplicates, Leaves};
 use super::tree::Tree;
 use crate::btree::order::Order;
-use crate::build::{Exchange, receive_runs, send_runs};
+use crate::build::{Exchange, send_runs};
 use crate::pg::BlockNumber;
 use crate::pg::btree_build::Rules;
 use crate::pg::btree_page::{self, BtreeImage};
@@ -183,7 +183,7 @@ pub fn lead(
 ) -> u64 {
     let mut shares = vec![Share::new(pack(exchange, &mut writer, order, rules))];
     for (link, process) in links.iter().zip(1..) {
-        let high_keys = receive_runs(link, &exchange.file(process)).remove(0);
+        let high_keys = exchange.receive_runs(link, process).remove(0);
         let slices = (0..link.receive_one::<usize>()).map(|_| Slice::receive(link)).collect();
         shares.push(Share::new((slices, high_keys)));
     }

@@ -49,6 +49,11 @@ impl Order {
         Self { short_keys: ShortKeys::new(&columns), columns, needs_confirming, ever_learns }
     }
 
+    /// See [`SortColumn::trim`].
+    pub fn trim(&self) {
+        self.columns.iter().filter_map(|column| column.bytes.as_ref()).for_each(SortColumn::trim);
+    }
+
     pub fn first_column(&self) -> &Column {
         &self.columns[0]
     }

@@ -177,6 +177,11 @@ impl SortColumn {
         }
     }
 
+    /// Comes between sorts, and frees what would otherwise add up over a statement's indexes.
+    pub fn trim(&self) {
+        self.text().into_iter().for_each(Text::trim);
+    }
+
     /// The order of two values, if that takes no call.
     #[inline(always)]
     pub fn compare_in_place(&self, a: Value, b: Value) -> Option<Ordering> {

@@ -69,6 +69,10 @@ impl Text {
         }
     }
 
+    pub fn trim(&self) {
+        self.0.iter().for_each(|collated| collated.guess.borrow_mut().trim());
+    }
+
     #[inline]
     pub fn learn(&self, texts: usize) -> bool {
         let Some(collated) = &self.0 else { return false };
