@@ -58,9 +58,13 @@ const ICU_KEYS: &[Key] = &[
     (
         "ICU, Chinese",
         300,
-        r#"chr(20000 + (h & 2047)) || chr(20000 + (h >> 11 & 2047)) || i COLLATE "zh-x-icu""#,
+        r#"(chr(20000 + (h & 2047)) || chr(20000 + (h >> 11 & 2047)) || i) COLLATE "zh-x-icu""#,
     ),
-    ("ICU, numeric ordering", 300, "'file' || abs(h % 100000) || '_v' || i % 13 COLLATE counting"),
+    (
+        "ICU, numeric ordering",
+        300,
+        "('file' || abs(h % 100000) || '_v' || i % 13) COLLATE counting",
+    ),
     (
         "ICU, case-insensitive",
         300,

@@ -18,12 +18,13 @@ use crate::settings;
 
 /// While there are fewer runs than this in all, another makes the merge hardly slower.
 const FEW_RUNS: usize = 64;
-/// With more slices than processes, none waits long for the last.
-const SLICES_PER_PROCESS: usize = 4;
-/// A slice has at least this many blocks. Finding its ends reads some twenty of each run, so there
-/// are more slices than processes only if each has several times that.
+/// Slices come in rounds of one for each process. Those of a round are half as large as those of the
+/// one before, so that no process waits long for the last.
+const MOST_ROUNDS: usize = 4;
+/// Fewer blocks than this are not worth a slice. Finding a slice's ends reads a dozen of each run, so
+/// there is a further round only for so many blocks of each run and process.
 const SLICE_BLOCKS: usize = 16;
-const SLICE_BLOCKS_PER_RUN: usize = 64;
+const ROUND_BLOCKS: usize = 6;
 
 pub struct Exchange<'a> {
     team: &'a Team,
@@ -88,17 +89,18 @@ impl<'a> Exchange<'a> {
         }
         let runs = self.runs.concat();
         let blocks: usize = runs.iter().map(|run| run.slots.len()).sum();
-        let (processes, most) = (self.runs.len(), self.runs.len() * SLICES_PER_PROCESS);
+        let processes = self.runs.len();
         let slices = match may_divide {
-            true if settings::EAGER.get() => most,
+            true if settings::EAGER.get() => processes * MOST_ROUNDS,
             true => {
-                let rounds = blocks / (runs.len() * SLICE_BLOCKS_PER_RUN * processes).max(1);
-                (processes * rounds).clamp(processes, most).min(blocks / SLICE_BLOCKS)
+                let rounds = blocks / (ROUND_BLOCKS * runs.len() * processes).max(1);
+                (processes * rounds.clamp(1, MOST_ROUNDS)).min(blocks / SLICE_BLOCKS)
             }
             false => 1,
         };
         if slices > 1 {
-            self.splitters = brisk_sort::splitters(&runs, slices, order);
+            let sizes = Vec::from_iter((0..slices).map(|at| 1 << (MOST_ROUNDS - at / processes)));
+            self.splitters = brisk_sort::splitters(&runs, &sizes, order);
         }
         for link in links {
             link.send(&self.splitters);

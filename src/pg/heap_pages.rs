@@ -7,7 +7,7 @@
 //! the rows where they are until it moves on.
 
 use super::error::{Code, Error};
-use super::page::{Page, Pointer};
+use super::page::{PAGE_BYTES, Page, Pointer};
 use super::relation::Table;
 use super::session::{Progress, check_for_interrupts};
 use super::tuple::Tid;
@@ -105,6 +105,10 @@ impl<'a> HeapPages<'a> {
             let (buffer, block) = (scan.rs_cbuf, scan.rs_cblock);
             let raw = sys::BufferGetPage(buffer);
             let page = Page::from_raw(raw);
+            // The next block is mostly in the next buffer. If not, these are wasted and do no harm.
+            for at in [0, 64, 128, 192, PAGE_BYTES - 64] {
+                prefetch_index::prefetch_index(page.bytes(), PAGE_BYTES + at);
+            }
             let last = page.all_pointers().len() as OffsetNumber;
             let table = self.table.oid();
             let mut take = |offset, pointer: Pointer| {

@@ -18,6 +18,12 @@ const TOLERANCE: usize = 16;
 /// The room for keys, however few the records are.
 const LEAST_KEY_WORDS: usize = 4096;
 
+pub(crate) struct Portion<'a> {
+    pub lowest: Record<'a>,
+    pub highest: Record<'a>,
+    pub bytes: usize,
+}
+
 /// Takes records, and gives them back as sorted portions. There is one portion, unless keys are much
 /// longer than their records, as those of compressed values are.
 #[derive(Default)]
@@ -88,17 +94,19 @@ impl Arena {
         (self.used, self.count, self.sorted) = (0, 0, 0);
     }
 
-    /// Sorts the next portion, and returns its lowest and highest record. `None` after the last.
-    pub fn sort(&mut self, order: &impl Order, host: impl Host) -> Option<[Record<'_>; 2]> {
+    /// Sorts the next portion, if there is one.
+    pub fn sort(&mut self, order: &impl Order, host: impl Host) -> Option<Portion<'_>> {
         if self.sorted == self.used {
             return None;
         }
         reserve(&mut self.entries, self.count, host);
+        let start = self.sorted;
         self.sorted = match order.is_guess() && self.sort_without_keys(order, host) {
             true => self.used,
             false => self.sort_by_keys(order, host),
         };
-        Some([0, self.entries.len() - 1].map(|at| self.record(at)))
+        let [lowest, highest] = [0, self.entries.len() - 1].map(|at| self.record(at));
+        Some(Portion { lowest, highest, bytes: 8 * (self.sorted - start) })
     }
 
     fn record(&self, number: usize) -> Record<'_> {

@@ -154,11 +154,11 @@ impl RunWriter {
     }
 }
 
-/// Ascending records of the runs, which divide them into at most `parts` parts of about one size.
-/// No part is empty, provided that no two records are equal.
-pub fn splitters(runs: &[StoredRun], parts: usize, order: &impl Order) -> Block {
+/// Ascending records of the runs, which divide them into parts of about these relative sizes, or into
+/// fewer. No part is empty, provided that no two records are equal.
+pub fn splitters(runs: &[StoredRun], sizes: &[usize], order: &impl Order) -> Block {
     let blocks: usize = runs.iter().map(|run| run.slots.len()).sum();
-    let wanted = blocks.min(parts * SAMPLES_PER_PART);
+    let wanted = blocks.min(sizes.len() * SAMPLES_PER_PART);
     let slots = runs.iter().flat_map(|run| run.slots.iter().map(|&slot| (&run.file, slot)));
     let (mut block, mut samples) = (Block::new(), Block::new());
     for (number, (file, slot)) in slots.enumerate() {
@@ -171,6 +171,14 @@ pub fn splitters(runs: &[StoredRun], parts: usize, order: &impl Order) -> Block 
     let mut sorted = Vec::from_iter(records(&samples));
     let mut scratch = sorted.clone();
     natural::sort(&mut sorted, &mut scratch, |a, b| order.compare(a, b).is_lt());
-    let parts = parts.min(wanted);
-    (1..parts).flat_map(|part| sorted[part * wanted / parts].words()).copied().collect()
+    let (total, mut before, mut previous) = (sizes.iter().sum::<usize>(), 0, 0);
+    let mut splitters = Block::new();
+    for size in sizes {
+        let start = before * wanted / total;
+        if start > previous {
+            sorted[start].append_to(&mut splitters);
+        }
+        (before, previous) = (before + size, start);
+    }
+    splitters
 }

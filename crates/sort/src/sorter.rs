@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::arena::Arena;
+use crate::arena::{Arena, Portion};
 use crate::file::{RunFile, StoredRun};
 use crate::{
     BLOCK_BYTES, Block, HeldRun, Host, LONGEST_RECORD, Merge, Order, Record, Source, fan_in,
@@ -17,6 +17,9 @@ const MIN_MEMORY: usize = 1 << 20;
 /// An arena is sorted when it takes this much, and is then used again. A small one touches less fresh
 /// memory, and a large one makes fewer runs, so it grows with the records that have come.
 const ARENA_BYTES: (usize, usize) = (4 << 20, 12 << 20);
+
+/// A shorter run would leave too much of its last slot empty, and is merged with others first.
+const DIRECT_BYTES: usize = 16 * BLOCK_BYTES;
 
 /// Arenas shrink as memory fills, down to one of these shares of it. The first is for a sort that
 /// may yet do without a file.
@@ -134,9 +137,11 @@ impl<H: Host> Sorter<H> {
             self;
         let (records, bytes) = arena.size();
         *tally += Tally { records: records as u64, bytes: bytes as u64, ..Tally::default() };
-        while let Some([lowest, highest]) = arena.sort(order, *host) {
+        while let Some(Portion { lowest, highest, bytes }) = arena.sort(order, *host) {
             if last.is_empty() || order.compare(lowest, Record::read(last)).is_lt() {
-                match file.as_ref().filter(|_| stored.len() < *direct_runs) {
+                let is_direct =
+                    held.is_empty() && stored.len() < *direct_runs && bytes >= DIRECT_BYTES;
+                match file.as_ref().filter(|_| is_direct) {
                     Some(file) => stored.push_back(StoredRun::new(file)),
                     None => held.push(HeldRun::new()),
                 }

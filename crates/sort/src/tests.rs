@@ -254,7 +254,7 @@ fn slices_of_several_files_make_up_the_whole() {
         let runs: Vec<_> = shares.into_iter().zip(&hosts).flat_map(store).collect();
         assert!(runs.len() <= 6);
         for parts in [1, 2, 7, 500] {
-            let splitters = splitters(&runs, parts, &order);
+            let splitters = splitters(&runs, &vec![1; parts], &order);
             let bounds = Vec::from_iter(
                 [None].into_iter().chain(records(&splitters).map(Some)).chain([None]),
             );

@@ -30,6 +30,10 @@ pub const MEMORY_SHARE: usize = 2;
 /// A smaller table is read again in less time than it takes to hand its rows over.
 const LEAST_BLOCKS: u32 = 128;
 
+/// To gather a byte of a rider in the leader, and to give it out again, takes as long as to scan this
+/// many of the table: from the kernel's cache, and in shared buffers.
+const HAND_OVER_COST: (f64, f64) = (2.0, 4.0);
+
 /// A rider's sorted rows.
 pub struct Sorted {
     pub runs: Vec<HeldRun>,
@@ -99,7 +103,8 @@ pub fn take(index: &Index) -> Option<(Vec<HeldRun>, Totals)> {
     })
 }
 
-/// The indexes that are next in line, as far as they are ours to build and are expected to fit.
+/// The indexes that are next in line, as far as they are ours to build, are expected to fit, and
+/// cost less to take along than a scan of their own would.
 pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
     let Source { table, index, .. } = source;
     if !is_in_command()
@@ -114,12 +119,17 @@ pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
     let bytes =
         |index: &Index| rows * (HEADER + index.estimated_width()).next_multiple_of(8) as f64;
     let table_bytes = f64::from(table.blocks()) * PAGE_BYTES as f64;
+    let cost = match (workers, table.stays_in_buffers()) {
+        (0, _) => 1.0,
+        (_, false) => HAND_OVER_COST.0,
+        (_, true) => HAND_OVER_COST.1,
+    };
     let mut room = (maintenance_work_mem() / MEMORY_SHARE) as f64 - bytes(index);
     let rides = |rider: &Held<Index>| {
         room -= bytes(rider);
         room > 0.0
             && rider.is_btree()
-            && (bytes(rider) < table_bytes || settings::EAGER.get())
+            && (cost * bytes(rider) < table_bytes || settings::EAGER.get())
             // An expression may be one that no worker can run.
             && parallel::plan_workers(table, rider) == workers
             && trial::wins(&source.beside(rider), &Records::new(rider), workers)

@@ -58,6 +58,12 @@ impl Table {
         unsafe { (*self.0).rd_tableam == sys::GetHeapamTableAmRoutine() }
     }
 
+    /// Whether a scan leaves it in shared buffers. That of a larger table uses only a few of them.
+    pub fn stays_in_buffers(&self) -> bool {
+        // SAFETY: the setting never changes.
+        self.blocks() <= unsafe { sys::NBuffers } as BlockNumber / 4
+    }
+
     /// How many rows the planner would expect.
     pub fn estimated_rows(&self) -> f64 {
         let (mut blocks, mut rows, mut visible) = (0, 0.0, 0.0);
