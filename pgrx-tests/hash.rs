@@ -115,6 +115,16 @@ fn core_goes_on_from_our_pages() {
 }
 
 #[test]
+fn core_builds_what_it_would_without_the_temporary_space_that_we_lack() {
+    let mut server = server(&["maintenance_work_mem = 1MB"]);
+    server.run("CREATE TABLE t AS SELECT i, i AS k FROM generate_series(1, 80000) i");
+    server.run("UPDATE pg_class SET reltuples = 10, relpages = 10 WHERE oid = 't'::regclass");
+    let create = "BEGIN; CREATE INDEX ON t USING hash (k); ROLLBACK";
+    assert_eq!(server.counts("hash_builds", &format!("SET temp_file_limit = 0; {create}")), 0);
+    assert_eq!(server.counts("hash_builds", &format!("SET temp_file_limit = '9MB'; {create}")), 1);
+}
+
+#[test]
 fn every_command_that_builds() {
     let mut server = server(&[]);
     server

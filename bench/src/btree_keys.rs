@@ -46,6 +46,11 @@ const KEYS: &[Key] = &[
 
 const ICU_KEYS: &[Key] = &[
     (
+        "ICU, 1,000 rows",
+        1,
+        r#"translate(left(md5(i::text), 9), '0123', 'AéO ') COLLATE "en-x-icu""#,
+    ),
+    (
         "ICU, Czech",
         300,
         r#"translate(left(md5(i::text), 4 + i % 8), '0123456789', 'chhaeřžsto') COLLATE "cs-x-icu""#,

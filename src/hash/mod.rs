@@ -12,10 +12,13 @@ use self::packer::Packer;
 use crate::build::{self, Recipe, Sorter};
 use crate::pg::am::Built;
 use crate::pg::build_hooks::Builds;
-use crate::pg::hash::{self, Rules};
-use crate::pg::heap::{Scanned, Source};
+use crate::pg::hash::{self, Buckets, Rules};
+use crate::pg::heap::{MOST_ROWS, Scanned, Source};
 use crate::pg::memory::Scratch;
+use crate::pg::page::PAGE_BYTES;
 use crate::pg::parallel::{self, Worker, export_worker};
+use crate::pg::session::maintenance_work_mem;
+use crate::pg::temp_file::TempFile;
 use crate::pg::tuple::{Tid, Tuple};
 use crate::{settings, stats};
 
@@ -33,7 +36,11 @@ impl Builds for HashIndexes {
             return None;
         }
         let (rules, expected) = (Rules::new(source.index), source.table.estimated_rows());
-        let entries = Entries { rules, low_bits: rules.buckets_for(expected).low_bits() as u8 };
+        let planned = rules.buckets_for(expected);
+        if may_fail_alone(source, planned) {
+            return None;
+        }
+        let entries = Entries { rules, low_bits: planned.low_bits() as u8 };
         let built = build::run(source, &entries, c"brisk_hash_build_worker", |totals| {
             let buckets = rules.buckets_for(expected.max(totals.sorted.records as f64));
             Packer::new(source.index, rules, buckets)
@@ -41,6 +48,17 @@ impl Builds for HashIndexes {
         stats::HASH_BUILDS.add(1);
         Some(built)
     }
+}
+
+/// Core sorts only an index that it expects to outgrow memory. Otherwise it takes no temporary space,
+/// however many rows there turn out to be.
+fn may_fail_alone(source: &Source, planned: Buckets) -> bool {
+    let most_bytes =
+        u64::from(source.table.blocks()) * (MOST_ROWS * size_of::<hash::Entry>()) as u64;
+    let memory = maintenance_work_mem();
+    (planned.0 as usize) < memory / PAGE_BYTES
+        && most_bytes > memory as u64 / 4
+        && TempFile::limit().is_some_and(|limit| most_bytes > limit)
 }
 
 fn work(worker: &Worker) {

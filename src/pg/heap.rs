@@ -10,6 +10,7 @@ use super::error::{Code, Error};
 use super::extractor::Extractor;
 use super::guard::guard;
 use super::heap_pages::HeapPages;
+pub use super::heap_pages::MOST_ROWS;
 use super::relation::{Index, Table};
 use super::tuple::Tid;
 use super::value::Row;

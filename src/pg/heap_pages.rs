@@ -13,7 +13,8 @@ use super::session::{Progress, check_for_interrupts};
 use super::tuple::Tid;
 use super::{BlockNumber, OffsetNumber, sys};
 
-const MOST_ROWS: usize = sys::BRISK_BLOCK_ROWS as usize;
+/// On one page.
+pub const MOST_ROWS: usize = sys::BRISK_BLOCK_ROWS as usize;
 /// The hint bits of a row that every snapshot from now on sees.
 const SETTLED: u16 = (sys::HEAP_XMIN_COMMITTED | sys::HEAP_XMAX_INVALID) as u16;
 

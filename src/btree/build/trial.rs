@@ -12,10 +12,9 @@ use crate::pg::heap::Source;
 use crate::pg::memory::Scratch;
 use crate::settings;
 
-/// The trial takes at most one row in this many, between these numbers of them, from so many blocks.
-/// In a table that is too small for it, learning to guess would take as long as core's sort.
+/// The trial takes one row in this many, between these numbers of them, from at most so many blocks.
 const TRIAL_SHARE: u32 = 16;
-const TRIAL_ROWS: (usize, usize) = (256, 1024);
+const TRIAL_ROWS: (usize, usize) = (32, 1024);
 const TRIAL_BLOCKS: u32 = 256;
 /// With more ties than one in this many rows, core's abbreviations lose to any right guess.
 const RARE_TIES: usize = 4;
@@ -35,7 +34,8 @@ fn beats_abbreviations(source: &Source, records: &Records) -> bool {
     let (table, order, first) = (source.table, &records.order, records.order.first_column());
     let wanted = TRIAL_ROWS.1.min(table.estimated_rows() as usize / TRIAL_SHARE as usize);
     if wanted < TRIAL_ROWS.0 {
-        return false;
+        // Either sort takes less time than the rest of the command.
+        return true;
     }
     let (mut sorter, mut scratch) = (Sorter::in_memory(usize::MAX, Server), Scratch::new());
     let (mut words, mut dear, mut rows) = (Vec::new(), 0, 0);
