@@ -31,6 +31,12 @@ fn every_situation_holds() {
             continue;
         }
         setup.split(";\n").for_each(|command| drop(server.run(command)));
+        if let Some(limit) = max_buffers {
+            server.run("BEGIN");
+            let buffers = server.buffers_of_one_run(statement);
+            assert!(buffers <= *limit, "{name} reads {buffers} buffers");
+            server.run("ROLLBACK");
+        }
         let before = server.counter(counter);
         let mut rows = server.run(&format!("BEGIN; {statement}; ROLLBACK"));
         assert!(server.counter(counter) > before, "{name}");
@@ -41,12 +47,6 @@ fn every_situation_holds() {
             rows.sort();
             expected.sort();
             assert!(!rows.is_empty() && rows == expected, "{name}");
-        }
-        if let Some(limit) = max_buffers {
-            server.run("BEGIN");
-            let buffers = server.buffers_of_one_run(statement);
-            assert!(buffers <= *limit, "{name} reads {buffers} buffers");
-            server.run("ROLLBACK");
         }
     }
 }

@@ -35,7 +35,7 @@ fn fillfactor_sets_the_fill() {
 #[test]
 fn spills_and_workers_give_the_same_index() {
     let mut server = Server::new();
-    load(&mut server, 450_000);
+    load(&mut server, 600_000);
     server.run("CREATE EXTENSION pageinspect; SET max_parallel_maintenance_workers = 0");
     let digest = "SELECT md5(string_agg(md5(substr(get_raw_page('ix', b), 25)), '' ORDER BY b))
                   FROM generate_series(0, (pg_relation_size('ix') / 8192)::int - 1) b";

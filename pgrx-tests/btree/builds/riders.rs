@@ -76,7 +76,7 @@ fn the_table_is_read_once() {
 
 #[test]
 fn riders_that_outgrow_their_memory_scan_for_themselves() {
-    let mut server = table(&["maintenance_work_mem = 12MB"]);
+    let mut server = table(&["maintenance_work_mem = 12MB", "brisk.eager = on"]);
     // The statistics do not tell how long this is.
     server.run("CREATE INDEX ON t (repeat(t, 14))");
     for workers in [0, 2] {
