@@ -56,7 +56,7 @@ fn spills_and_workers_give_the_same_index() {
     }
     assert_eq!(server.counts("build_workers", "SET max_parallel_workers = 0; REINDEX INDEX ix"), 0);
     assert_eq!(server.value(digest), in_memory);
-    assert_eq!(server.number("SELECT reltuples FROM pg_class WHERE relname = 'ix'"), 300_000.0);
+    assert_eq!(server.number("SELECT reltuples FROM pg_class WHERE relname = 'ix'"), 600_000.0);
     assert_eq!(server.number("SELECT count(*) FROM pg_ls_tmpdir()"), 0.0);
     check(&mut server);
 }

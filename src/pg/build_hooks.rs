@@ -3,7 +3,6 @@
 //! No hook comes right before a build, so each command is met at a place of its own. A build that
 //! none of them meets, or whose entry is loaded anew in between, is simply core's.
 
-use std::cell::{Cell, RefCell};
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 
@@ -13,7 +12,7 @@ use super::am::Built;
 use super::guard::{guard, pg_guard_ffi_boundary};
 use super::heap::Source;
 use super::relation::{Index, Table, is_system};
-use super::{Oid, sys};
+use super::{Oid, concurrently, sys};
 
 pub trait Builds {
     /// `None` leaves the build to core.
@@ -42,17 +41,6 @@ struct Hooks {
 }
 
 static HOOKS: OnceCell<Hooks> = OnceCell::new();
-
-thread_local! {
-    /// The indexes that CONCURRENTLY has made, and will build in later transactions.
-    static AWAITED: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
-    /// The one of them whose invalidation has been sent again since the last commit, and how often.
-    static RESENT: Cell<Option<(Oid, u8)>> = const { Cell::new(None) };
-}
-
-/// The server reads messages for as long as they come in full batches, with no check for interrupts.
-/// One that we send may be read in the same call, so we must not keep it fed.
-const MOST_RESENDS: u8 = 4;
 
 fn hooks() -> &'static Hooks {
     HOOKS.get().expect("the hooks are installed")
@@ -113,7 +101,6 @@ unsafe extern "C-unwind" fn build<B: Builds, const METHOD: usize>(
     unsafe {
         let built = guard(|| {
             let (table, index) = (&Table::new(table), &Index::new(index));
-            AWAITED.with_borrow_mut(|awaited| awaited.retain(|&oid| oid != index.oid()));
             B::build(&Source { table, index, info }).map(Built::into_raw)
         });
         built.unwrap_or_else(|| hooks().methods[METHOD].1(table, index, info))
@@ -141,7 +128,7 @@ unsafe extern "C-unwind" fn on_creation(
         {
             guard(|| {
                 if take_over(object, || sys::CommandCounterIncrement()) {
-                    AWAITED.with_borrow_mut(|awaited| awaited.push(object));
+                    concurrently::await_build(object);
                 }
             });
         }
@@ -150,42 +137,24 @@ unsafe extern "C-unwind" fn on_creation(
 
 /// REINDEX, and commands that rewrite a table. Each gives the index a new file, which invalidates
 /// its entry. The server has reloaded that by now, as it does for any open index.
-///
-/// CONCURRENTLY closes its index, commits, and hears of that commit while its next transaction
-/// starts, when no catalog may be read. So we send one such message again. It arrives with the next
-/// lock that is taken, at the latest that of the index, and the entries that we load then are those
-/// that the builds open. The command's lock on the table outlasts its transactions.
+/// CONCURRENTLY is met here too, by a message of our own.
 unsafe extern "C-unwind" fn on_invalidation(_: sys::Datum, oid: Oid) {
-    // SAFETY: the server is the caller. The tests only read the backend's own state.
+    // SAFETY: the server is the caller. Either index is locked, within a transaction.
     unsafe {
-        if is_system(oid) {
-            return;
-        }
-        if sys::bare::brisk_is_being_reindexed(oid) {
+        if !is_system(oid) && sys::bare::brisk_is_being_reindexed(oid) {
             guard(|| take_over(oid, || {}));
-        } else if AWAITED.with_borrow(|awaited| awaited.contains(&oid)) {
-            guard(|| match (sys::IsTransactionState(), RESENT.get().unwrap_or((oid, 0))) {
-                (true, (resent, 1..)) if resent == oid => {
-                    AWAITED
-                        .with_borrow(Vec::clone)
-                        .into_iter()
-                        .for_each(|it| _ = take_over(it, || {}));
-                }
-                (true, _) => _ = take_over(oid, || {}),
-                (false, (resent, count @ ..MOST_RESENDS)) if resent == oid => {
-                    RESENT.set(Some((oid, count + 1)));
-                    sys::brisk_announce_relation(oid);
-                }
-                (false, _) => {}
-            });
+        } else if concurrently::is_reminder(oid) {
+            guard(|| concurrently::find_locked().map(|index| take_over(index, || {})));
         }
     }
 }
 
 unsafe extern "C-unwind" fn on_transaction_end(event: sys::XactEvent::Type, _: *mut c_void) {
-    RESENT.set(None);
-    if event == sys::XactEvent::XACT_EVENT_ABORT {
-        AWAITED.take();
+    match event {
+        // SAFETY: the server is the caller.
+        sys::XactEvent::XACT_EVENT_PRE_COMMIT => unsafe { guard(concurrently::before_commit) },
+        sys::XactEvent::XACT_EVENT_ABORT => concurrently::forget(),
+        _ => {}
     }
 }
 
@@ -230,7 +199,7 @@ unsafe extern "C-unwind" fn on_command<C: Commands>(
         }
         // A build that never reached us has left its index in the list.
         if context == sys::ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL {
-            AWAITED.take();
+            concurrently::forget();
         }
     }
 }

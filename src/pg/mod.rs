@@ -17,6 +17,7 @@ pub mod cache_expr;
 pub mod cache_memory;
 pub mod cache_node;
 pub mod cache_plan;
+mod concurrently;
 pub mod copy;
 pub mod core_gist;
 pub mod core_scan;

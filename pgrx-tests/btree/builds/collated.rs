@@ -222,7 +222,7 @@ fn values_that_are_equal_only_by_their_collation_are_duplicates() {
     let mut cases = vec![(libc("en_US.UTF-8"), "(v::citext)", "upper(v)")];
     for options in provided(&mut server, vec![icu("und-u-ka-shifted-ks-level1")]) {
         cases.push((options.clone(), "v", "upper(v)"));
-        cases.push((options, "w, v DESC", "replace(v, 'n', 'ñ-')"));
+        cases.push((options, "w, v DESC", "'ñ-' || substr(v, 2)"));
     }
     for (options, columns, twin) in cases {
         collate(&mut server, &options);
