@@ -9,9 +9,10 @@ use std::cell::{Cell, RefCell};
 
 use super::{Oid, sys};
 
-/// A transaction takes some dozens of locks before that one. The server reads messages for as long as
-/// they come in full batches, with no check for interrupts, so we must not keep it fed.
-const MOST_REMINDERS: u32 = 256;
+/// A transaction takes a dozen locks before that one, or some hundreds if it loads all the table's
+/// indexes. The server reads messages for as long as they come in full batches, with no check for
+/// interrupts, so we must not keep it fed. This is a quarter of its queue.
+const MOST_REMINDERS: u32 = 1024;
 
 thread_local! {
     static AWAITED: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
