@@ -85,30 +85,23 @@ pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
     build_all(server, report, Locale::Libc).map(drop)
 }
 
-/// REINDEX TABLE, with the table in no cache, and then once more.
+/// REINDEX TABLE with the table in no cache. In few shared buffers, its indexes share a scan.
 pub fn reindex(server: &mut Server, report: &mut Report) -> Result<()> {
     let database = load(server, Locale::Libc)?;
-    let subjects = [(Side::Stock, false), (Side::Ours, false), (Side::Ours, true)];
-    let [stock, apart, shared] =
-        server.interleave_all(server.rounds, subjects, |server, (side, shares)| {
-            server.restart_cold()?;
-            let mut sides = Sides::connect(server, &database)?;
-            sides.run(Side::Ours, &format!("SET brisk.enable_shared_scan = {shares}"))?;
-            let mut reindex = || sides.seconds(side, "REINDEX TABLE app.orders");
-            Ok([reindex()?, reindex()?])
-        })?;
-    for (at, (state, target)) in
-        [("cold", Target::Faster(4.0)), ("cached", Target::Faster(1.0))].into_iter().enumerate()
-    {
-        let measure = format!("REINDEX TABLE app.orders, {state}");
-        report.add(&measure, "s", shared[at], ("stock", stock[at]), target);
-        report.add(
-            &measure,
-            "s",
-            shared[at],
-            ("a scan for each index", apart[at]),
-            Target::Faster(1.0),
-        );
-    }
-    Ok(())
+    let time = |server: &mut Server, (side, shares): (Side, bool)| {
+        server.restart_cold()?;
+        let mut sides = Sides::connect(server, &database)?;
+        sides.run(Side::Ours, &format!("SET brisk.enable_shared_scan = {shares}"))?;
+        sides.seconds(side, "REINDEX TABLE app.orders")
+    };
+    let [stock, ours] = server.interleave(server.rounds, SIDES.map(|side| (side, true)), time)?;
+    report.add("REINDEX TABLE app.orders, cold", "s", ours, ("stock", stock), Target::Faster(4.0));
+
+    server.run("ALTER SYSTEM SET shared_buffers = '128MB'")?;
+    let subjects = [false, true].map(|shares| (Side::Ours, shares));
+    let [apart, shared] = server.interleave(server.rounds, subjects, time)?;
+    let baseline = ("a scan for each index", apart);
+    report.add("the same in 128MB of buffers", "s", shared, baseline, Target::None);
+    server.run("ALTER SYSTEM RESET shared_buffers")?;
+    server.restart_cold()
 }

@@ -31,8 +31,8 @@ pub const MEMORY_SHARE: usize = 2;
 const LEAST_BLOCKS: u32 = 128;
 
 /// To gather a byte of a rider in the leader, and to give it out again, takes as long as to scan this
-/// many of the table: from the kernel's cache, and in shared buffers.
-const HAND_OVER_COST: (f64, f64) = (2.0, 4.0);
+/// many of the table from the kernel's cache. A scan in shared buffers is cheaper still.
+const HAND_OVER_COST: f64 = 2.0;
 
 /// A rider's sorted rows.
 pub struct Sorted {
@@ -121,8 +121,8 @@ pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
     let table_bytes = f64::from(table.blocks()) * PAGE_BYTES as f64;
     let cost = match (workers, table.stays_in_buffers()) {
         (0, _) => 1.0,
-        (_, false) => HAND_OVER_COST.0,
-        (_, true) => HAND_OVER_COST.1,
+        (_, false) => HAND_OVER_COST,
+        (_, true) => f64::INFINITY,
     };
     let mut room = (maintenance_work_mem() / MEMORY_SHARE) as f64 - bytes(index);
     let rides = |rider: &Held<Index>| {
