@@ -189,23 +189,7 @@ HeapTuple	brisk_next_new_row(Relation table, ItemPointer tid, CommandId command)
 bool		brisk_is_locked(Oid relation, LOCKMODE mode);
 FmgrInfo   *brisk_partition_function(Relation table);
 
-typedef struct BriskGinKey
-{
-	Datum		value;
-	uint8		column;
-	GinNullCategory category;
-} BriskGinKey;
-
-int			brisk_gin_list_limit(void);
-BlockNumber brisk_gin_append(Relation index, IndexTuple *tuples, int count, BlockNumber *pages);
-BlockNumber brisk_gin_seal(Relation index, BlockNumber *head);
-BlockNumber brisk_gin_shorten(Relation index, BlockNumber count);
-
-BriskLockedPage brisk_gin_find(GinState *state, const BriskGinKey *key, OffsetNumber *offset, bool *is_there);
-bool		brisk_gin_append_entry(GinState *state, const BriskGinKey *key, IndexTuple entry);
-GinTernaryValue brisk_gin_consistent(GinScanKey key);
-void	   *brisk_bitmap_iterate(TIDBitmap *bitmap);
-int			brisk_bitmap_next(void *iterator, BlockNumber *block, OffsetNumber *offsets, int room);
+#include "gin_shim.h"
 
 #define BRISK_CACHE_SEGMENTS 65
 
