@@ -19,8 +19,13 @@ use pg::guard as ffi;
 
 pgrx::pg_module_magic!(name, version);
 
+// The tests' own process is only a client.
+#[cfg_attr(not(test), global_allocator)]
+static _ALLOCATOR: brisk_memory::Allocator = brisk_memory::Allocator;
+
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
+    brisk_memory::report_with(|refusal| pg::error::Error::out_of_memory(refusal.0).raise());
     settings::register();
     batch::install::<btree::Btrees>();
     pg::build_hooks::install::<btree::Btrees, hash::HashIndexes>();

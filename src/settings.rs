@@ -121,6 +121,8 @@ pub fn register() {
             &SPOIL_GUESSES,
         );
     }
+    #[cfg(feature = "pg_test")]
+    crate::pg::session::define_failing_allocations(c"brisk.fail_allocations_from");
     switch(
         c"brisk.eager",
         c"Takes every fast path that is safe, even where it cannot win.",

@@ -93,7 +93,8 @@ impl Cluster {
             .env_clear()
             .envs(env::vars_os().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"PG")));
         command.env("PGDATA", self.data()).env("PGHOST", self.home()).env("PGUSER", "postgres");
-        command.env("HOME", self.home());
+        // A backtrace would be part of each error of ours, and takes much memory.
+        command.env("HOME", self.home()).env_remove("RUST_BACKTRACE");
         command
     }
 

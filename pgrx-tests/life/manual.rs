@@ -33,7 +33,7 @@ fn the_sql_of_each_page_runs_in_an_empty_database() {
 fn every_setting_and_counter_is_described() {
     let manual = [include_str!("../../docs/settings.md"), include_str!("../../docs/reference.md")];
     let names = Server::with(&[PRELOAD]).run(
-        "SELECT name FROM pg_settings WHERE name ~ '^brisk' AND name NOT IN ('brisk.skip_validation', 'brisk.spoil_guesses')
+        "SELECT name FROM pg_settings WHERE name ~ '^brisk' AND name !~ 'skip_validation|spoil_guesses|fail_allocations'
          UNION ALL SELECT name FROM brisk.stats",
     );
     let missing = names.iter().filter(|name| !manual.concat().contains(&format!("`{name}`")));

@@ -19,6 +19,7 @@ impl Error {
     pub fn out_of_memory(bytes: usize) -> Self {
         Self::new(Code::ERRCODE_OUT_OF_MEMORY, "out of memory")
             .detail(format!("The system refused {bytes} bytes."))
+            .hint("Lower work_mem, maintenance_work_mem or brisk.batch_mem.")
     }
 
     pub fn corrupt_block(index: &Index, block: BlockNumber, detail: impl Into<String>) -> Self {

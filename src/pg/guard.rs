@@ -9,6 +9,7 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{self, AssertUnwindSafe};
 
 use super::error::Code;
+use super::session::check_for_shortage;
 use super::sys;
 
 /// A copy of an ERROR, in the memory context that was current when the failed call began.
@@ -87,6 +88,10 @@ pub unsafe fn guard<T>(body: impl FnOnce() -> T) -> T {
         }
         unreachable!("an ERROR does not return")
     }
+    let body = || {
+        check_for_shortage();
+        body()
+    };
     // SAFETY: as the caller promises.
     panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| unsafe { report(payload) })
 }

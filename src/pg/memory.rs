@@ -84,7 +84,9 @@ pub(super) struct Aligned(SmallVec<[u64; 16]>);
 impl Aligned {
     pub fn new(parts: &[&[u8]]) -> Self {
         let length: usize = parts.iter().map(|part| part.len()).sum();
-        let mut words = SmallVec::from_elem(0, length.div_ceil(8));
+        let mut words = SmallVec::new();
+        brisk_memory::grow(length, || words.try_reserve_exact(length.div_ceil(8)));
+        words.resize(length.div_ceil(8), 0);
         let mut to: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
         for part in parts {
             to.split_off_mut(..part.len()).expect("room for each part").copy_from_slice(part);

@@ -177,8 +177,11 @@ impl Crew {
                 (Chunk::Query, query.count_bytes() + 1),
             ];
             sys::EnterParallelMode();
-            let context =
-                sys::CreateParallelContext(c"pg_brisk".as_ptr(), entry.as_ptr(), wanted as i32);
+            let context = sys::CreateParallelContext(
+                super::session::library_path().as_ptr(),
+                entry.as_ptr(),
+                wanted as i32,
+            );
             chunks.iter().for_each(|&(_, bytes)| sys::brisk_reserve_shared(context, bytes));
             sys::InitializeParallelDSM(context);
             let segment = (*context).seg;

@@ -1,7 +1,7 @@
 //! The backend's own state: interrupts, settings, progress, the current user.
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 
 use super::guard::guard;
 use super::relation::Table;
@@ -15,12 +15,25 @@ pub fn check_for_interrupts() {
             sys::ProcessInterrupts();
         }
     }
+    check_for_shortage();
+}
+
+/// Raises an error if we are living on the allocator's reserve. Like a cancel, that waits while
+/// interrupts are held off, as they are during a commit or an abort.
+#[inline]
+pub(super) fn check_for_shortage() {
+    // SAFETY: the counts are only written by this thread.
+    let may_raise = || unsafe { sys::InterruptHoldoffCount == 0 && sys::CritSectionCount == 0 };
+    if brisk_memory::needs_check() && may_raise() && !std::thread::panicking() {
+        brisk_memory::check();
+    }
 }
 
 /// Checks for interrupts, and sleeps if this is a VACUUM that has used up its budget.
 pub fn pause_point() {
     // SAFETY: this may be called wherever no page is locked.
     unsafe { sys::brisk_pause_point() }
+    check_for_shortage();
 }
 
 /// Lets another process write out our log while we go on, so that we need not wait for it later.
@@ -38,6 +51,27 @@ pub fn is_standby() -> bool {
 pub fn transaction() -> u32 {
     // SAFETY: this only reads the backend's own state.
     unsafe { sys::GetTopTransactionIdIfAny() }.into_inner()
+}
+
+/// The path by which this process loaded us. Our bare name may not be on `dynamic_library_path`.
+pub(super) fn library_path() -> &'static CStr {
+    // SAFETY: the call fills the struct, with a name that lasts while we are loaded.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        assert!(libc::dladdr(library_path as *const c_void, &mut found) != 0);
+        CStr::from_ptr(found.dli_fname)
+    }
+}
+
+/// The same for a background worker, which has room only for a short path before PostgreSQL 17.
+pub fn library() -> &'static CStr {
+    let room = sys::BackgroundWorker::default().bgw_library_name.len();
+    Some(library_path()).filter(|path| path.count_bytes() < room).unwrap_or(c"pg_brisk")
+}
+
+pub fn work_mem() -> usize {
+    // SAFETY: settings are only written by this thread.
+    unsafe { sys::work_mem as usize * 1024 }
 }
 
 pub fn maintenance_work_mem() -> usize {
@@ -60,9 +94,34 @@ pub fn chosen_io_concurrency() -> Option<usize> {
 }
 
 /// Makes a misspelt setting under `prefix` an error.
-pub fn reserve_settings(prefix: &std::ffi::CStr) {
+pub fn reserve_settings(prefix: &CStr) {
     // SAFETY: the server copies the string.
     unsafe { sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
+}
+
+/// A setting for tests: the number of the first allocation to fail, counted from when it is set.
+#[cfg(feature = "pg_test")]
+pub fn define_failing_allocations(name: &'static CStr) {
+    static FIRST: pgrx::GucSetting<i32> = pgrx::GucSetting::<i32>::new(0);
+    unsafe extern "C-unwind" fn assign(number: i32, _: *mut c_void) {
+        brisk_memory::faults::fail_from(number as usize);
+    }
+    // SAFETY: the hook cannot fail.
+    unsafe {
+        pgrx::GucRegistry::define_int_guc_with_hooks(
+            name,
+            c"Makes allocations fail.",
+            c"This is for tests.",
+            &FIRST,
+            0,
+            i32::MAX,
+            pgrx::GucContext::Userset,
+            pgrx::GucFlags::default(),
+            None,
+            Some(assign),
+            None,
+        );
+    }
 }
 
 /// Runs `work` when this backend ends. A backend does not inherit the postmaster's exit callbacks,

@@ -50,6 +50,9 @@ impl TupleBuffer {
     pub fn push(&mut self, tuple: Tuple) {
         let (words, rest) = tuple.0.as_chunks();
         assert!(tuple.is_whole() && rest.is_empty());
+        if self.0.capacity() - self.0.len() < words.len() {
+            brisk_memory::grow(2 * self.tuples().bytes(), || self.0.try_reserve(words.len()));
+        }
         self.0.extend(words.iter().map(|&word| u64::from_ne_bytes(word)));
     }
 
