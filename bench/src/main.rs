@@ -6,6 +6,7 @@ mod btree_insert;
 mod btree_keys;
 mod build;
 mod cache;
+mod cliffs;
 mod gin;
 mod insert;
 mod pgbench;
@@ -52,6 +53,7 @@ const PARTS: &[(&str, Part)] = &[
     ("gin-small", gin::small),
     ("cache-scan", cache::scans),
     ("cache-write", cache::writes),
+    ("cliffs", cliffs::compare_all),
 ];
 
 const DEMO: &[(&str, Part)] = &[
