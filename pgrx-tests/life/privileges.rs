@@ -2,7 +2,8 @@
 
 use postgres::error::SqlState;
 
-use super::{fill, with_schema};
+use super::versions::install_script;
+use super::{Server, fill, with_schema};
 
 const TABLE: &str = r#"'"A;b"."T''1"'"#;
 const INDEX: &str = r#"'"A;b"."T''1_word_idx1"'"#;
@@ -57,5 +58,39 @@ fn no_function_follows_the_search_path() {
         format!("uncache({TABLE})"),
     ] {
         assert!(!server.run(&format!("SELECT * FROM brisk.{source}")).is_empty(), "{source}");
+    }
+}
+
+#[test]
+fn a_schema_that_an_ordinary_role_controls_is_refused() {
+    let mut server = Server::new();
+    let trap = "CREATE FUNCTION brisk.format(text, text, text) RETURNS text LANGUAGE plpgsql AS
+                'BEGIN RAISE ''sprung''; END'";
+    let cases = [
+        (format!(r#"ALTER SCHEMA brisk OWNER TO "O'ther"; {trap}"#), r#"Role "O'ther" owns it."#),
+        ("GRANT CREATE ON SCHEMA brisk TO PUBLIC".into(), "Every role may create objects in it."),
+        (
+            format!(r#"{trap}; ALTER FUNCTION brisk.format OWNER TO "O'ther""#),
+            "owns function brisk.format",
+        ),
+    ];
+    server.run(r#"CREATE ROLE "O'ther"; DROP EXTENSION pg_brisk"#);
+    for version in [None, Some("0.1.0"), Some("0.1.1")] {
+        let (mut install, mut command) = (String::new(), "CREATE EXTENSION pg_brisk");
+        if let Some(version) = version {
+            install_script(&mut server, version);
+            (install, command) =
+                (format!("{command} VERSION '{version}'"), "ALTER EXTENSION pg_brisk UPDATE");
+        }
+        for (control, detail) in &cases {
+            server.run(&format!("BEGIN; {install}; {control}"));
+            let error = server.fails(command, SqlState::INSUFFICIENT_PRIVILEGE);
+            assert!(error.detail().unwrap().contains(detail) && error.hint().is_some(), "{error}");
+            server.run("ROLLBACK");
+        }
+        // Nor is anything found in a schema that is a superuser's.
+        server.run(&format!("BEGIN; {install}; {trap}; {command}"));
+        assert_eq!(server.value("current_setting('search_path')"), r#""$user", public"#);
+        server.run("ROLLBACK");
     }
 }

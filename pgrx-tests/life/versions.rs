@@ -26,15 +26,21 @@ const DIGEST: &str = "
     WHERE extname = 'pg_brisk' AND coalesce(object.schema, 'brisk') = 'brisk' AND object.type NOT IN ('type', 'schema')";
 
 /// A released line never changes. Other objects need a new version, and a script that updates to it.
-const RELEASED: [(&str, &str); 2] =
-    [("0.1.0", "795e67841a6c3164d113cccaf14f8984"), ("0.1.1", "a74d8201df1a5adcab213f6ceb1617c5")];
+const RELEASED: [(&str, &str); 3] = [
+    ("0.1.0", "795e67841a6c3164d113cccaf14f8984"),
+    ("0.1.1", "a74d8201df1a5adcab213f6ceb1617c5"),
+    ("0.1.2", "a74d8201df1a5adcab213f6ceb1617c5"),
+];
 
 /// Gives the server the script of an earlier version, which is no longer installed with the library.
-fn install_script(server: &mut Server, version: &str) {
+pub fn install_script(server: &mut Server, version: &str) {
     let name = format!("pg_brisk--{version}.sql");
     let shared = server.run("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'").remove(0);
     let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("pgrx-tests/life").join(&name);
-    fs::copy(kept, Path::new(&shared).join("extension").join(name)).unwrap();
+    // Another test's server may be reading it.
+    let (folder, draft) = (Path::new(&shared).join("extension"), format!("draft{}", server.pid()));
+    fs::copy(kept, folder.join(&draft)).unwrap();
+    fs::rename(folder.join(draft), folder.join(name)).unwrap();
 }
 
 #[test]

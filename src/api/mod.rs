@@ -12,8 +12,9 @@ use crate::pg::value::Value;
 use crate::pg::{Oid, cache_catalog};
 use crate::{batch, cache, gin, gist, stats};
 
-extension_sql_file!("../../sql/functions.sql", name = "functions", bootstrap);
-extension_sql_file!("../../sql/opclasses.sql", name = "opclasses");
+extension_sql_file!("../../sql/schema.sql", name = "schema", bootstrap);
+extension_sql_file!("../../sql/functions.sql", name = "functions");
+extension_sql_file!("../../sql/opclasses.sql", name = "opclasses", requires = ["functions"]);
 extension_sql_file!("../../sql/mirror.sql", name = "mirror", requires = ["opclasses"]);
 extension_sql_file!("../../sql/cache.sql", name = "cache");
 extension_sql_file!("../../sql/advise.sql", name = "advise");
@@ -23,7 +24,7 @@ export! {
     brisk_inspect => inspect,
     brisk_flush => flush,
     brisk_cache => |call| {
-        let names = Vec::from_iter(call.argument(1).all_elements());
+        let names = brisk_memory::BigVec::from_iter(call.argument(1).all_elements());
         Value::from_word(cache::cache(call.argument(0).oid(), &names))
     },
     brisk_uncache => |call| Value::from_word(cache::uncache(call.argument(0).oid()).into()),
