@@ -106,13 +106,19 @@ impl Drop for Server {
     }
 }
 
-pub struct Session(Client);
+/// A connection, and its process.
+pub struct Session(Client, u32);
 
 impl Session {
     pub fn open(cluster: &Cluster, database: &str) -> Self {
-        let mut session = Self(cluster.connect(database).unwrap());
+        let mut session = Self(cluster.connect(database).unwrap(), 0);
+        session.1 = session.number("pg_backend_pid()") as u32;
         session.run(&format!("SELECT setseed({} / 1e6)", seed() % 1_000_000));
         session
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.1
     }
 
     /// The rows of all statements in `sql`, as text, with `|` between columns.
@@ -200,7 +206,7 @@ impl Session {
 
     /// Starts `sql`, and returns once `watcher` sees it wait for a lock.
     pub fn block_on(mut self, sql: &str, watcher: &mut Self) -> Blocked {
-        let (pid, sql) = (self.value("pg_backend_pid()"), sql.to_owned());
+        let (pid, sql) = (self.pid(), sql.to_owned());
         let thread = thread::spawn(move || (self.attempt(&sql), self));
         watcher.wait_until(&format!("pg_blocking_pids({pid}) <> '{{}}'"));
         Blocked(thread)

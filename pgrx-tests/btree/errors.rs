@@ -9,14 +9,20 @@ use crate::server_tests::harness::Server;
 
 fn prepared() -> Server {
     let mut server = server(&["brisk.eager = on"]);
-    server.run("CREATE TABLE t (id int PRIMARY KEY, k int, t text); CREATE INDEX ON t (k)");
+    // Entries wait for no function that admits to reading tables, so an index's hides the call.
+    server.run(
+        "CREATE FUNCTION mislabelled(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+         'BEGIN IF $1 = -1 THEN RETURN 0 * public.f(); END IF; RETURN 0; END' SET search_path = public;
+         CREATE TABLE t (id int, k int, t text); CREATE INDEX ON t (mislabelled(k));
+         ALTER TABLE t ADD PRIMARY KEY (id); CREATE INDEX ON t (k)",
+    );
     server.run("INSERT INTO t VALUES (90, 0, 'first')");
     server
 }
 
 /// Row 90 is a duplicate, and row 95 calls `f`.
 const INSERT: &str =
-    "INSERT INTO t SELECT i, CASE i WHEN 95 THEN f() END FROM generate_series(1, 200) i";
+    "INSERT INTO t SELECT i, CASE i WHEN 95 THEN -1 END FROM generate_series(1, 200) i";
 
 #[test]
 fn copy_names_the_line() {
@@ -90,10 +96,9 @@ fn a_query_that_a_builtin_function_runs_finds_the_entries() {
     server.run(
         "DELETE FROM t;
          CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS
-         'BEGIN RETURN count(*) FROM ts_stat($$SELECT id::text::tsvector FROM t WHERE id = 94$$); END'",
+         'BEGIN RETURN 1 / count(*) FROM ts_stat($$SELECT id::text::tsvector FROM t WHERE id = 94$$); END'",
     );
     assert!(server.counts("rows_batched", INSERT) >= 199);
-    assert!(server.number("SELECT k FROM t WHERE id = 95") > 0.0);
     amcheck(&mut server);
 }
 
@@ -141,15 +146,11 @@ fn a_cte_that_reads_the_target_is_not_run_ahead() {
 
 #[test]
 fn a_backend_that_is_ended_in_mid_batch_drops_its_temporary_tables() {
-    let (mut server, insert) =
-        (prepared(), "INSERT INTO t SELECT i, 0 FROM generate_series(100, 999) i");
+    let mut server = prepared();
+    server.run("CREATE FUNCTION f() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN pg_terminate_backend(pg_backend_pid())::int; END'");
     let mut victim = server.connect();
     victim.run("CREATE TEMP TABLE own ()");
-    assert!(
-        victim.ends_during(&format!(
-            "{insert} WHERE i < 900 OR pg_terminate_backend(pg_backend_pid())"
-        ))
-    );
+    assert!(victim.ends_during("INSERT INTO t SELECT i, 900 - i FROM generate_series(100, 999) i"));
     server.wait_until("NOT EXISTS (SELECT FROM pg_class WHERE relname = 'own')");
 }
 

@@ -6,6 +6,8 @@ mod differential;
 mod errors;
 mod keys;
 mod paths;
+mod scenes;
+mod waiting;
 
 use super::harness::{Server, Session};
 

@@ -3,6 +3,7 @@
 mod answers;
 mod changes;
 mod definitions;
+mod hazards;
 mod plans;
 mod storage;
 

@@ -221,10 +221,8 @@ fn a_cursor_stays_updatable() {
     let mut server = cached(&["brisk.eager = on"], 1000);
     server.run(&format!("BEGIN; DECLARE c CURSOR FOR {FILTER}; FETCH c"));
     assert_eq!(server.run("UPDATE t SET amount = 0 WHERE CURRENT OF c RETURNING category"), ["7"]);
-    assert_eq!(
-        server.counts("cache_scans", &format!("DECLARE d CURSOR FOR {FILTER} LIMIT 9; FETCH d")),
-        1
-    );
+    assert_eq!(server.counter("cache_scans"), 0);
+    assert_eq!(server.counts("cache_scans", &format!("DECLARE d CURSOR FOR {TOTAL}; FETCH d")), 1);
     server.fails("UPDATE t SET amount = 0 WHERE CURRENT OF d", SqlState::INVALID_CURSOR_STATE);
 }
 

@@ -4,16 +4,19 @@
 //! A scope lives on the stack of its statement, so no entry outlasts the statement or its
 //! subtransaction: after an error the rows are dead, and their entries are simply dropped.
 
+mod eligible;
 mod listener;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+pub use self::eligible::Clearance;
 pub use self::listener::{Feeder, install};
 use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
 use crate::pg::guard::Failure;
+use crate::pg::local::backend_local;
 use crate::pg::session::blocks_read;
 use crate::pg::statement::{Insertion, Reader, Statement};
 use crate::pg::tuple::Tid;
@@ -24,7 +27,12 @@ const FIRST_ROWS: u32 = 32;
 /// Setting up for B-trees takes as long as a few inserts into a cached one. So it waits for this
 /// many more rows, unless the statement has caused this many reads.
 const WARM_UP: (u32, i64) = (256, 4);
+/// It also looks at each partition of the target, which this many rows pay for.
+const ROWS_PER_PARTITION: u32 = 16;
 const LONGEST_REST: u32 = 1 << 16;
+/// The entries that the system is first asked to have room for. Applying them takes more beside.
+const FIRST_GRANT: usize = 256 << 10;
+const APPLYING_BYTES: usize = 1 << 20;
 
 /// One kind of index's share of a scope.
 pub trait Client: Any {
@@ -56,7 +64,11 @@ pub struct Scope {
     rest: Cell<(u32, u32)>,
     /// How many more rows it takes to be warmed up, or what the count of reads must reach.
     warm_up: Cell<(u32, i64)>,
-    memory: usize,
+    /// The rows that have counted towards that.
+    warming_rows: Cell<u32>,
+    /// What the clients may take in all, and how much of that the system has been seen to have.
+    memory: Cell<usize>,
+    granted: Cell<usize>,
     is_eager: bool,
     last_row: Cell<Tid>,
     last_batched: Cell<Option<(Oid, Tid)>>,
@@ -64,8 +76,8 @@ pub struct Scope {
     failure: Cell<Option<Failure>>,
 }
 
-thread_local! {
-    static INNERMOST: RefCell<Option<Rc<Scope>>> = const { RefCell::new(None) };
+backend_local! {
+    static INNERMOST: Option<Rc<Scope>> = None;
 }
 
 /// Lends out the innermost scope, if there is one.
@@ -122,7 +134,9 @@ impl Scope {
             statement,
             rest: Cell::new((rows, rows)),
             warm_up: Cell::new((if is_eager { 0 } else { WARM_UP.0 }, blocks_read() + WARM_UP.1)),
-            memory: settings::batch_mem(),
+            warming_rows: Cell::new(0),
+            memory: Cell::new(settings::batch_mem()),
+            granted: Cell::new(0),
             is_eager,
             last_row: Cell::new(Tid(0)),
             last_batched: Cell::new(None),
@@ -160,8 +174,17 @@ impl Scope {
     #[inline]
     fn warm_up(&self, rows: u32) {
         let (left, reads) = self.warm_up.get();
-        self.warm_up
-            .set((if blocks_read() < reads { left.saturating_sub(rows) } else { 0 }, reads));
+        if left == 0 {
+            return;
+        }
+        self.warming_rows.set(self.warming_rows.get() + rows);
+        self.warm_up.set(if left > rows && blocks_read() < reads {
+            (left - rows, reads)
+        } else {
+            let partitions = self.statement.root().map_or(0, |root| root.fan_out()) as u32;
+            let needed = partitions.saturating_mul(ROWS_PER_PARTITION);
+            (needed.saturating_sub(FIRST_ROWS + self.warming_rows.get()), i64::MAX)
+        });
     }
 
     #[inline]
@@ -169,14 +192,34 @@ impl Scope {
         self.warm_up.get().0 == 0
     }
 
-    /// Lends out the client `C`, and then keeps all clients within `brisk.batch_mem`. Returns
-    /// `None` if a client is already at work, and has come here through a user's comparator.
+    /// Whether `bytes` are within `brisk.batch_mem`, and the system has room for what comes next.
+    #[inline]
+    pub fn has_room(&self, bytes: usize) -> bool {
+        bytes < self.granted.get() || bytes < self.memory.get() && self.ask_system(bytes)
+    }
+
+    /// Once it has refused, the statement makes do with what it has.
+    #[cold]
+    fn ask_system(&self, bytes: usize) -> bool {
+        let wanted = (2 * bytes).max(FIRST_GRANT).min(self.memory.get());
+        // A vector that grows may briefly take three times its size.
+        let is_granted = brisk_memory::is_available(3 * wanted - bytes + APPLYING_BYTES);
+        match is_granted {
+            true => self.granted.set(wanted),
+            false => self.memory.set(self.granted.get()),
+        }
+        is_granted
+    }
+
+    /// Lends out the client `C`, and then keeps all clients within their memory. Returns `None` if
+    /// there is none at all, or if a client is at work and has come here through a user's comparator.
     #[inline]
     pub fn with_client<C: Client, T>(
         &self,
         work: impl FnOnce(&mut C, &Statement) -> T,
     ) -> Option<T> {
         self.raise_failure();
+        self.has_room(0).then_some(())?;
         let (mut clients, statement) = (self.clients.try_borrow_mut().ok()?, &self.statement);
         let at = clients.iter().position(|client| (&**client as &dyn Any).is::<C>());
         let at = at.unwrap_or_else(|| {
@@ -184,9 +227,13 @@ impl Scope {
             clients.len() - 1
         });
         let result = work((&mut *clients[at] as &mut dyn Any).downcast_mut()?, statement);
-        if clients.iter().map(|client| client.bytes()).sum::<usize>() >= self.memory {
+        if !self.has_room(clients.iter().map(|client| client.bytes()).sum()) {
+            // A spill keeps some of its memory, which the system may be short of.
+            let is_short = self.memory.get() < settings::batch_mem();
             statement.as_itself(None, || {
-                clients.iter_mut().for_each(|client| client.relieve(statement))
+                for client in clients.iter_mut() {
+                    if is_short { client.flush(statement) } else { client.relieve(statement) }
+                }
             });
         }
         Some(result)

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use brisk_memory::BigVec;
+
 use super::lane::{self, Lane, Way};
 use super::prefetch::{self, Pace, Window};
 use super::queue::{Queue, Waiting};
 use super::sorted::Target;
-use crate::batch::{self, Client};
+use crate::batch::{self, Clearance, Client};
 use crate::pg::btree::Check;
 use crate::pg::copy::CopyIn;
 use crate::pg::memory::Scratch;
@@ -19,7 +21,8 @@ use crate::pg::value::Row;
 use crate::settings;
 
 pub struct Inserts {
-    lanes: Vec<Lane>,
+    clearance: Clearance,
+    lanes: BigVec<Lane>,
     /// The lanes of each table that has had a row, by its OID.
     tables: BTreeMap<u32, Range<usize>>,
     queue: Queue,
@@ -39,15 +42,17 @@ pub struct Inserts {
 impl Client for Inserts {
     fn new(statement: &Statement) -> Self {
         prefetch::wake();
+        let clearance = Clearance::of(statement);
         Self {
-            lanes: Vec::new(),
+            clearance,
+            lanes: BigVec::new(),
             tables: BTreeMap::new(),
             queue: Queue::default(),
             batch_bytes: 0,
             pace: Pace::new(),
             scratch: Scratch::new(),
             previewed: Window::default(),
-            reads_ahead: settings::ENABLE_UNIQUE_BATCHING.get(),
+            reads_ahead: clearance.may_read_ahead && settings::ENABLE_UNIQUE_BATCHING.get(),
             has_previews: statement.has_conflict_clause(),
             times_rows: statement.has_conflict_clause(),
         }
@@ -75,10 +80,10 @@ impl Client for Inserts {
 impl Inserts {
     #[inline]
     fn lanes_of(&mut self, statement: &Statement, table: &Table) -> Range<usize> {
-        let Self { tables, lanes, has_previews, .. } = self;
+        let Self { clearance, tables, lanes, has_previews, .. } = self;
         let open = || {
             let first = lanes.len();
-            lanes.extend(statement.lasting(|| lane::of_table(statement, table)));
+            lanes.extend(statement.lasting(|| lane::of_table(*clearance, table)));
             *has_previews |= lanes[first..].iter().any(Lane::can_preview);
             first..lanes.len()
         };
@@ -123,7 +128,12 @@ impl Inserts {
             (Way::Queued(_), _) if !pace.is_hot() && queue.is_empty() => return None,
             (Way::Queued(former), Check::None | Check::Immediate) => {
                 if let Some(tuple) = former.form(row, tid) {
-                    queue.push(Waiting::new(number, tuple, insertion), lanes, pace, scratch);
+                    queue.push(
+                        Waiting::new(number, tuple, statement, insertion),
+                        lanes,
+                        pace,
+                        scratch,
+                    );
                     queue.advance(statement, lanes, pace, scratch, false);
                     return Some(());
                 }
@@ -189,22 +199,30 @@ impl Inserts {
         }
     }
 
-    /// Comes between two rows of a plan. Returns whether to read ahead.
+    /// Comes between two rows of a plan. If it is time to read ahead, returns the target's leaves.
     #[inline]
-    pub fn finish_row(&mut self) -> bool {
+    pub fn finish_row(&mut self) -> Option<usize> {
         if self.times_rows {
             self.pace.stop(Duration::ZERO);
         }
         self.previewed.pop_if(|_| true);
-        self.reads_ahead && self.has_previews && self.previewed.has_room(&self.pace)
+        self.wants_row()
     }
 
-    /// Prefetches for a row that is yet to come, and returns whether there is room for another.
-    pub fn preview(&mut self, statement: &Statement, table: &Table, row: Row) -> bool {
-        let lanes = self.lanes_of(statement, table);
-        let Self { previewed, pace, scratch, .. } = self;
-        previewed.push(None, scratch.run(|| lane::preview(&mut self.lanes[lanes], pace, row)));
-        previewed.has_room(pace)
+    #[inline]
+    fn wants_row(&self) -> Option<usize> {
+        (self.reads_ahead && self.has_previews && self.previewed.has_room(&self.pace))
+            .then_some(self.clearance.leaves)
+    }
+
+    /// Prefetches for a row that is yet to come, if its table is known. Returns the same.
+    pub fn preview(&mut self, statement: &Statement, row: Option<(&Table, Row)>) -> Option<usize> {
+        let reads = row.map_or(0, |(table, row)| {
+            let lanes = self.lanes_of(statement, table);
+            self.scratch.run(|| lane::preview(&mut self.lanes[lanes], &mut self.pace, row))
+        });
+        self.previewed.push(None, reads);
+        self.wants_row()
     }
 
     /// Comes after that. Returns whether [`Self::finish_row`] should come for this row.

@@ -4,10 +4,10 @@ use super::Btrees;
 use super::order::Order;
 use super::prefetch::{Pace, Residency, may_delegate};
 use super::sorted::Batch;
+use crate::batch::Clearance;
 use crate::pg::btree::{self, Btree};
 use crate::pg::former::Former;
-use crate::pg::relation::Table;
-use crate::pg::statement::Statement;
+use crate::pg::relation::{Held, Index, Table};
 use crate::pg::value::Row;
 use crate::settings;
 
@@ -28,40 +28,50 @@ pub struct Lane {
 }
 
 /// A lane for each B-tree of the table.
-pub fn of_table(statement: &Statement, table: &Table) -> Vec<Lane> {
+pub fn of_table(clearance: Clearance, table: &Table) -> Vec<Lane> {
     if !table.is_user_heap() {
         return Vec::new();
     }
     let indexes = table.open_indexes();
     let defers = settings::ENABLE_BATCHING.get()
-        && statement.may_defer(table)
+        && clearance.may_wait
         && !indexes.iter().any(|index| index.is_searched_by_constraint());
+    let open = |index: Held<Index>| {
+        let is_unique = index.is_unique();
+        let is_ours = btree::reroute::<Btrees>(&index);
+        (is_ours.then(|| Btree::new(table, index, may_delegate())).flatten(), is_unique)
+    };
     // A row with a duplicate key must not get as far as another error. So an entry that can fail
     // waits only if the row's later entries cannot, or wait behind it.
-    let mut defers_errors =
-        settings::ENABLE_UNIQUE_BATCHING.get() && statement.may_defer_checks(table);
-
-    let mut lanes = Vec::new();
-    for index in indexes.into_iter().rev() {
-        let is_plain = index.is_plain();
-        let tree = btree::reroute::<Btrees>(&index)
-            .then(|| Btree::new(table, index, may_delegate()))
-            .flatten();
+    let mut queues = defers && settings::ENABLE_UNIQUE_BATCHING.get() && clearance.may_queue_checks;
+    let (mut lanes, mut has_direct_check) = (Vec::new(), false);
+    for (tree, is_unique) in indexes.into_iter().rev().map(open) {
+        has_direct_check |= is_unique && !(queues && tree.is_some());
         let Some(tree) = tree else {
-            defers_errors = false;
+            queues = false;
             continue;
         };
-        let order =
-            if tree.index.is_unique() || !defers { None } else { Order::rough(&tree.index) };
-        let way = match (defers.then(|| Former::new(&tree.index)), order) {
-            (Some(former), Some(order)) => Way::Sorted(former, Batch::new(order)),
-            (Some(former), None) if defers_errors => Way::Queued(former),
-            _ => Way::Direct { can_preview: is_plain },
+        let order = if is_unique || !defers { None } else { Order::rough(&tree.index) };
+        let way = match order {
+            Some(order) => Way::Sorted(Former::new(&tree.index), Batch::new(order)),
+            None if queues => Way::Queued(Former::new(&tree.index)),
+            None => Way::direct(&tree),
         };
-        defers_errors &= is_plain && !matches!(way, Way::Direct { .. });
+        queues &= tree.index.is_plain();
         lanes.push(Lane { tree, way, residency: Residency::default() });
     }
+    // A check that overtook the queue could make another transaction wait for a later row's key,
+    // while we wait for that transaction.
+    for lane in lanes.iter_mut().filter(|lane| has_direct_check && lane.tree.index.is_unique()) {
+        lane.way = Way::direct(&lane.tree);
+    }
     lanes
+}
+
+impl Way {
+    fn direct(tree: &Btree) -> Self {
+        Self::Direct { can_preview: tree.index.is_plain() }
+    }
 }
 
 impl Lane {

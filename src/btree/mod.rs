@@ -18,7 +18,6 @@ use crate::pg::heap::Source;
 use crate::pg::input::Input;
 use crate::pg::relation::Index;
 use crate::pg::statement::{Insertion, Reader};
-use crate::settings;
 
 pub struct Btrees;
 
@@ -63,15 +62,17 @@ impl Feeder for Btrees {
     /// The input runs with no client borrowed, since it may call for a flush.
     #[inline]
     fn before_row(scope: &Scope, input: &Input) -> bool {
-        let mut wants_more =
-            scope.with_client(|inserts: &mut Inserts, _| inserts.finish_row()) == Some(true);
-        while wants_more
-            && input.read_ahead(settings::batch_mem(), |table, row| {
+        let finish = |inserts: &mut Inserts, _: &_| inserts.finish_row();
+        let mut wanted = scope.with_client(finish).flatten();
+        while let Some(leaves) = wanted.take()
+            && scope.has_room(input.bytes_ahead())
+        {
+            input.read_ahead(leaves, |row| {
                 let preview =
-                    |inserts: &mut Inserts, statement: &_| inserts.preview(statement, table, row);
-                wants_more = scope.with_client(preview) == Some(true);
-            })
-        {}
+                    |inserts: &mut Inserts, statement: &_| inserts.preview(statement, row);
+                wanted = scope.with_client(preview).flatten();
+            });
+        }
         scope.with_client(|inserts: &mut Inserts, _| inserts.start_row()) == Some(true)
     }
 }

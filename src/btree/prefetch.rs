@@ -179,6 +179,10 @@ impl<T> Window<T> {
     }
 
     pub fn push(&mut self, item: T, reads: usize) {
+        if self.items.len() == self.items.capacity() {
+            let bytes = 2 * self.items.len() * size_of::<(T, usize)>();
+            brisk_memory::grow(bytes, || self.items.try_reserve(1));
+        }
         self.items.push_back((item, reads));
         self.reads += reads;
     }

@@ -21,10 +21,10 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    pub fn new(lane: usize, tuple: Tuple, insertion: &Insertion) -> Self {
+    pub fn new(lane: usize, tuple: Tuple, statement: &Statement, insertion: &Insertion) -> Self {
         let (mut copy, is_unique) = (TupleBuffer::default(), insertion.check() == Check::Immediate);
         copy.push(tuple);
-        Self { lane, tuple: copy, is_unique, line: Line::current() }
+        Self { lane, tuple: copy, is_unique, line: Line::current(statement) }
     }
 }
 

@@ -22,6 +22,8 @@ const SMALL_BATCH: usize = 64 << 10;
 /// Roughly what adding to a leaf takes for each byte.
 const TIME_PER_BYTE: Duration = Duration::from_nanos(40);
 const LEAVES_PER_NUDGE: usize = 128;
+/// Of so many tuples that crowd into one leaf, so many go in first.
+const THINNING: (usize, usize) = (5, 3);
 
 pub struct Batch {
     order: Order,
@@ -97,6 +99,7 @@ impl Target<'_> {
         let Self { tree, residency, pace, scratch } = self;
         // For each leaf that has been looked up, how many bytes of tuples come after its own.
         let (mut window, mut unseen) = (Window::<usize>::default(), tuples);
+        let mut next_look = 0;
         for visit in 1.. {
             let before = tuples.bytes();
             if before == 0 {
@@ -117,12 +120,44 @@ impl Target<'_> {
                     window.push(unseen.bytes(), has_started.into());
                 }
                 pace.start();
-                tree.fill_leaf(&mut tuples, is_unchanged);
+                let is_overfull = tree.fill_leaf(&mut tuples, is_unchanged);
                 pace.stop(TIME_PER_BYTE * (before - tuples.bytes()) as u32);
+                if is_overfull && tuples.bytes() > PAGE_BYTES && visit >= next_look {
+                    let [crowd, rest] = tree.split_at_leaf(tuples);
+                    if crowd.bytes() > PAGE_BYTES && !came_in_order(crowd) {
+                        fill_in_two_passes(tree, crowd, is_unchanged);
+                        tuples = rest;
+                    } else {
+                        next_look = visit + crowd.bytes() / PAGE_BYTES * 2;
+                    }
+                }
             });
             if visit % LEAVES_PER_NUDGE == 0 {
                 nudge_wal_writer();
             }
+        }
+    }
+}
+
+/// Whether the table has these tuples' rows in about their order, seen from a quarter of a leaf apart.
+/// One at a time, they would have split the leaves just as they do in a batch.
+fn came_in_order(crowd: Tuples) -> bool {
+    let step = (crowd.iter().count() * (PAGE_BYTES / 4) / crowd.bytes()).max(1);
+    let pairs = || crowd.iter().zip(crowd.iter().skip(step));
+    8 * pairs().filter(|(a, b)| a.tid() > b.tid()).count() < pairs().count()
+}
+
+/// Sorted tuples leave each leaf that they split half full, where random ones would have left it two
+/// thirds full. So only some go in at first, and the others then fill the leaves that those have made.
+fn fill_in_two_passes(tree: &mut Btree, crowd: Tuples, is_unchanged: bool) {
+    let mut passes = [TupleBuffer::default(), TupleBuffer::default()];
+    for (number, tuple) in crowd.iter().enumerate() {
+        passes[usize::from(number * THINNING.1 % THINNING.0 >= THINNING.1)].push(tuple);
+    }
+    for mut tuples in passes.iter().map(TupleBuffer::tuples) {
+        while !tuples.is_empty() {
+            check_for_interrupts();
+            tree.fill_leaf(&mut tuples, is_unchanged);
         }
     }
 }

@@ -8,12 +8,13 @@
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use brisk_memory::BigVec;
 use brisk_sort::{Block, Merge, Order, Record, RunFile, StoredRun, records};
 
 use super::{Server, Sorter};
 use crate::pg::link::Link;
 use crate::pg::parallel::Team;
-use crate::pg::session::{Progress, maintenance_work_mem};
+use crate::pg::session::Progress;
 use crate::settings;
 
 /// While there are fewer runs than this in all, another makes the merge hardly slower.
@@ -28,10 +29,12 @@ const ROUND_BLOCKS: usize = 6;
 
 pub struct Exchange<'a> {
     team: &'a Team,
+    /// This process's part of `maintenance_work_mem`.
+    pub memory: usize,
     /// Each process's file, as far as it has been opened.
     files: Vec<Option<Rc<RunFile>>>,
     /// Each process's runs.
-    runs: Vec<Vec<StoredRun>>,
+    runs: Vec<BigVec<StoredRun>>,
     /// The first record of each slice after the first.
     splitters: Block,
 }
@@ -40,13 +43,24 @@ impl<'a> Exchange<'a> {
     pub fn new(team: &'a Team) -> Self {
         let mut files = vec![None; team.planned_size()];
         files[team.number] = Some(RunFile::new(team.create_file()));
-        Self { team, files, runs: vec![], splitters: Block::new() }
+        Self {
+            team,
+            memory: super::memory(team.planned_size()),
+            files,
+            runs: vec![],
+            splitters: Block::new(),
+        }
     }
 
     /// Receives what [`send_runs`] has sent of a process's runs. Only then is its file sure to be there.
-    pub fn receive_runs(&mut self, link: &Link, process: usize) -> Vec<StoredRun> {
+    pub fn receive_runs(&mut self, link: &Link, process: usize) -> BigVec<StoredRun> {
         let count: usize = link.receive_one();
-        (0..count).map(|_| StoredRun { slots: link.receive(), file: self.file(process) }).collect()
+        (0..count)
+            .map(|_| StoredRun {
+                slots: BigVec::from(&link.receive()[..]),
+                file: self.file(process),
+            })
+            .collect()
     }
 
     fn file(&mut self, process: usize) -> Rc<RunFile> {
@@ -58,26 +72,21 @@ impl<'a> Exchange<'a> {
         self.file(self.team.number)
     }
 
-    /// This process's part of `maintenance_work_mem`.
-    pub fn memory(&self) -> usize {
-        maintenance_work_mem() / self.team.planned_size()
-    }
-
     /// How many runs each process may leave, if any process is to merge them all.
     pub fn most_runs(&self) -> usize {
-        brisk_sort::fan_in(self.memory()) / self.team.planned_size()
+        brisk_sort::fan_in(self.memory) / self.team.planned_size()
     }
 
     pub fn sorter(&mut self) -> Sorter {
         let direct_runs = self.most_runs().min(FEW_RUNS / self.team.planned_size());
-        Sorter::for_file(self.memory(), &self.own_file(), direct_runs, Server)
+        Sorter::for_file(self.memory, &self.own_file(), direct_runs, Server)
     }
 
     /// The leader's part: learns of the workers' runs, and sends them the plan. It makes one slice
     /// unless it `may_divide`.
     pub fn lead(
         &mut self,
-        own: Vec<StoredRun>,
+        own: BigVec<StoredRun>,
         links: &[Link],
         may_divide: bool,
         order: &impl Order,
@@ -87,7 +96,7 @@ impl<'a> Exchange<'a> {
             let runs = self.receive_runs(link, process);
             self.runs.push(runs);
         }
-        let runs = self.runs.concat();
+        let runs = BigVec::from_iter(self.runs.iter().flatten().cloned());
         let blocks: usize = runs.iter().map(|run| run.slots.len()).sum();
         let processes = self.runs.len();
         let slices = match may_divide {
@@ -138,7 +147,7 @@ impl<'a> Exchange<'a> {
     pub fn merge<'o, O: Order>(&self, slice: usize, order: &'o O) -> Merge<'o, O, Server> {
         let bounds = [slice.checked_sub(1).and_then(|it| self.end_of(it)), self.end_of(slice)];
         let sources = self.runs.iter().flatten().map(|run| run.slice(bounds, order) as _);
-        Merge::new(sources.collect(), order, Server)
+        Merge::new(sources, order, Server)
     }
 
     /// Counts records that this process has written, for the leader's report of progress.

@@ -1,6 +1,5 @@
 //! The server as the sort's host.
 
-use crate::pg::error::Error;
 use crate::pg::session::check_for_interrupts;
 use crate::pg::temp_file::TempFile;
 
@@ -19,9 +18,5 @@ impl brisk_sort::Host for Server {
 
     fn create_spill(self) -> TempFile {
         TempFile::new()
-    }
-
-    fn out_of_memory(self, bytes: usize) -> ! {
-        Error::out_of_memory(bytes).hint("Lower maintenance_work_mem or brisk.batch_mem.").raise()
     }
 }

@@ -7,22 +7,25 @@
 
 mod exchange;
 mod host;
+mod memory;
 mod progress;
 
 use std::ffi::CStr;
 
+use brisk_memory::BigVec;
 use brisk_sort::{Block, Merge, Order, Record, Source as Records, records};
 
 pub use self::exchange::{Exchange, send_runs};
 pub use self::host::{Server, Sorter};
+pub use self::memory::{is_affordable, memory};
 pub use self::progress::{Phase, Totals, phase_name};
 use crate::pg::am::Built;
 use crate::pg::heap::{Scanned, Source, TableScan};
 use crate::pg::link::Link;
 use crate::pg::memory::Scratch;
 use crate::pg::parallel::{self, Crew, Worker};
-use crate::pg::session::{Progress, maintenance_work_mem};
-use crate::stats;
+use crate::pg::session::Progress;
+use crate::{settings, stats};
 
 /// What one kind of index makes of a row.
 pub trait Recipe: Order {
@@ -60,6 +63,13 @@ pub trait Sink {
     fn push(&mut self, record: Record);
     /// Returns how many entries the index has.
     fn finish(self, records: u64) -> u64;
+}
+
+/// Whether to take the build of an ordinary index from core, as far as its table and the system say.
+pub fn may_replace_core(source: &Source) -> bool {
+    source.table.is_user_relation()
+        && (source.table.blocks() > 0 || settings::EAGER.get())
+        && is_affordable()
 }
 
 /// Runs a build. `worker_entry` names an exported function that calls [`work`] with the same recipe.
@@ -110,8 +120,8 @@ fn sort<'a>(
     scan: TableScan,
     recipe: &impl Recipe,
     processes: usize,
-) -> (Totals, Vec<Box<dyn Records + 'a>>) {
-    let mut memory = maintenance_work_mem() / processes;
+) -> (Totals, BigVec<Box<dyn Records + 'a>>) {
+    let mut memory = memory(processes);
     let (mut space, mut scratch) = (recipe.space(&mut memory), Scratch::new());
     let mut sorter = Sorter::new(memory, Server);
     let scanned = scan.run(source, |row| recipe.encode(row, &mut space, &mut scratch, &mut sorter));

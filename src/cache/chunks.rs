@@ -3,6 +3,8 @@
 use brisk_columns::store::{Eviction, Key, Usage};
 use brisk_columns::{Blob, Blocks, Builder, CHUNK_BLOCKS, Chunk, Header, Shape, each_block};
 
+use brisk_memory::BigVec;
+
 use super::kind::{Kind, LONGEST_VALUE};
 use crate::pg::page::Lsn;
 use crate::pg::relation::Table;
@@ -96,6 +98,12 @@ impl Chunks {
         }
     }
 
+    /// Frees what it can get again.
+    pub fn let_go(&mut self) {
+        self.reader.let_go();
+        self.chunk = Chunk::default();
+    }
+
     /// The place of a cached column, and its kind.
     pub fn find(&self, column: ColumnNumber) -> (usize, Kind) {
         let place = self.columns.binary_search(&column).expect("the column is cached");
@@ -105,6 +113,18 @@ impl Chunks {
     /// Makes a chunk the one at hand, with the columns at the `wanted` places unless `excludes`.
     /// Returns those of `blocks` for which it has just the rows that the snapshot sees.
     pub fn open(
+        &mut self,
+        number: u32,
+        blocks: Blocks,
+        wanted: &[usize],
+        excludes: impl Fn(&[Shape]) -> bool,
+    ) -> Blocks {
+        let valid = self.find_or_fill(number, blocks, wanted, excludes);
+        self.reader.unpin_block();
+        valid
+    }
+
+    fn find_or_fill(
         &mut self,
         number: u32,
         blocks: Blocks,
@@ -125,8 +145,12 @@ impl Chunks {
             self.footprint = blob.footprint();
             self.load(&mut blob, wanted, &excludes).then_some(())
         });
-        let mut valid =
-            if is_stored.flatten().is_some() { self.validate(key, visible, map_lsn) } else { 0 };
+        let is_stored = is_stored.flatten().is_some();
+        // On a standby, a block may be all-visible before an old snapshot sees its rows.
+        if is_stored && self.chunk.header.newest_writer >= self.reader.horizon() {
+            return 0;
+        }
+        let mut valid = if is_stored { self.validate(key, visible, map_lsn) } else { 0 };
         let mut kept = valid;
 
         if valid != visible && self.purpose != Purpose::Look && self.make_room(eviction) {
@@ -185,20 +209,27 @@ impl Chunks {
     /// Packing a chunk costs more than scanning its blocks, so this comes first.
     fn make_room(&self, eviction: Eviction) -> bool {
         // What the chunk has now goes when it is replaced.
-        self.footprint > 0 || {
-            cache_memory::grow_for(self.expected_bytes, self.purpose == Purpose::Fill);
-            cache_memory::write(|store| store.make_room(self.expected_bytes, eviction))
-                == Some(true)
-        }
+        let has_room = || {
+            self.footprint > 0 || {
+                cache_memory::grow_for(self.expected_bytes, self.purpose == Purpose::Fill);
+                cache_memory::write(|store| store.make_room(self.expected_bytes, eviction))
+                    == Some(true)
+            }
+        };
+        brisk_memory::is_available(Builder::most_bytes(self.columns.len())) && has_room()
     }
 
-    fn read_blocks(&mut self, number: u32, visible: Blocks, map_lsn: Lsn) -> Vec<u8> {
+    fn read_blocks(&mut self, number: u32, visible: Blocks, map_lsn: Lsn) -> BigVec<u8> {
         let mut builder = Builder::new(self.layout, map_lsn, self.columns.len());
+        // In the midst of ALTER TABLE, a column may have its new type while the rows have the old one.
+        // A row that ends before such a column is safe, as all are after ADD COLUMN.
+        let last = *self.columns.last().expect("some column is cached");
+        let altered = (1..=last).find(|&number| self.reader.table.has_altered(number));
+        let too_wide = altered.unwrap_or(ColumnNumber::MAX);
         for at in each_block(visible) {
-            let block = self.reader.read(number * CHUNK_BLOCKS as u32 + at as u32, &self.columns);
-            if !block.is_all_visible {
-                continue;
-            }
+            let block = number * CHUNK_BLOCKS as u32 + at as u32;
+            let read = self.reader.read_all_visible(block, too_wide, &self.columns);
+            let Some((block, newest_writer)) = read else { continue };
             let is_unfit = self
                 .kinds
                 .iter()
@@ -214,7 +245,7 @@ impl Chunks {
                         .for_each(|value| column.push_word(value.map(|it| kind.word(it.word())))),
                 }
             }
-            builder.end_block(at, block.lsn, is_unfit);
+            builder.end_block(at, block.lsn, newest_writer, is_unfit);
         }
         builder.finish()
     }

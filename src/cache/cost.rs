@@ -11,6 +11,11 @@ use crate::settings;
 const STARTUP_ROWS: f64 = 200.0;
 const CHUNK_ROWS: f64 = 20.0;
 
+/// A scan of fewer rows takes no longer than to cost another way.
+pub fn is_worth_planning(rows: f64) -> bool {
+    rows >= STARTUP_ROWS || settings::EAGER.get()
+}
+
 /// One pass of a vector's loop over one value.
 pub fn per_value() -> f64 {
     unit_costs().1 / 16.0

@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 
 use brisk_columns::{Interval, SELECTED, Shape, Vector, float};
 
+use brisk_memory::BigVec;
+
 use super::kind::{Kind, as_stored};
 use crate::pg::Oid;
 use crate::pg::cache_expr::{Condition, Test};
@@ -27,8 +29,9 @@ pub struct Filter {
     pub column: usize,
     kind: Kind,
     base_type: Oid,
-    way: Way,
-    values: Vec<Value<'static>>,
+    /// `None` until the operand has been computed.
+    way: Option<Way>,
+    values: BigVec<Value<'static>>,
     verdicts: Vec<u8>,
 }
 
@@ -41,20 +44,33 @@ impl Filter {
             column,
             kind,
             base_type,
-            way: NOTHING,
-            values: vec![],
+            way: None,
+            values: BigVec::new(),
             verdicts: vec![],
         }
     }
 
-    /// Computes the operand, which may be another each time that the scan starts.
-    pub fn start(&mut self) {
-        self.way = match self.condition.test() {
+    /// The operand may be another each time that the scan starts. One that can fail, as a subquery
+    /// can, is computed only once a row gets as far as this condition.
+    pub fn restart(&mut self) {
+        self.way = self.condition.is_constant().then(|| self.find_way());
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.way.is_some()
+    }
+
+    pub fn let_go(&mut self) {
+        (self.values, self.verdicts) = Default::default();
+    }
+
+    fn find_way(&mut self) -> Way {
+        match self.condition.test() {
             Test::Null(is_null) => Way::Null(is_null),
             test => self.condition.operand().map_or(NOTHING, |operand| {
                 self.interval(&test, operand).map_or(Way::Call(operand), Way::Within)
             }),
-        };
+        }
     }
 
     /// The words that pass, if words can tell.
@@ -85,17 +101,22 @@ impl Filter {
     /// Whether no row of a chunk can pass.
     pub fn excludes(&self, shapes: &[Shape]) -> bool {
         let shape = &shapes[self.place];
-        match self.way {
+        self.way.is_some_and(|way| match way {
             Way::Null(true) => !shape.has_nulls(),
             Way::Within(interval) => !shape.may_have(interval),
             Way::Null(false) | Way::Call(_) => !shape.has_values(),
-        }
+        })
     }
 
-    /// Keeps the rows that pass. May allocate in the current memory context.
+    /// Keeps the rows that pass. The snapshot sees all that the mask selects, unless the filter is
+    /// ready. May allocate in the current memory context.
     #[inline]
     pub fn apply(&mut self, vector: &Vector, mask: &mut [u8]) {
-        match self.way {
+        if !self.is_ready() && mask.contains(&SELECTED) {
+            self.way = Some(self.find_way());
+        }
+        let Some(way) = self.way else { return };
+        match way {
             Way::Null(is_null) => vector.keep_nulls(is_null, 0, mask),
             Way::Within(interval) => vector.keep(interval, 0, mask),
             Way::Call(operand) => self.call(operand, vector, mask),

@@ -38,6 +38,11 @@ impl Planner for ColumnCache {
         settings::ENABLE_CACHE_SCAN.get() && cache_catalog::has_any()
     }
 
+    #[inline]
+    fn is_worth_planning(rows: f64) -> bool {
+        cost::is_worth_planning(rows)
+    }
+
     fn cached_columns(table: &Table) -> Vec<ColumnNumber> {
         define::usable_columns(table)
     }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use brisk_columns::{Blocks, CHUNK_BLOCKS, SELECTED, Vector, kernels};
+use brisk_columns::{Blocks, CHUNK_BLOCKS, SELECTED, Vector, each_block, kernels};
+
+use brisk_memory::BigVec;
 
 use super::chunks::{Chunks, Purpose, blocks_of};
 use super::filter::Filter;
@@ -13,6 +15,7 @@ use crate::pg::cache_node::{self, Progress, Setup, Tally};
 use crate::pg::memory::Scratch;
 use crate::pg::session::check_for_interrupts;
 use crate::pg::table_blocks::ColumnNumber;
+use crate::pg::tuple::Tid;
 use crate::pg::value::Value;
 use crate::stats;
 
@@ -41,7 +44,7 @@ struct Rows {
     part: Range<usize>,
     next: usize,
     /// That part, row by row.
-    values: Vec<Value<'static>>,
+    values: BigVec<Value<'static>>,
     nulls: Vec<bool>,
 }
 
@@ -53,11 +56,15 @@ pub struct Scan {
     filters: Vec<Filter>,
     tuple: OwnTuple,
     scratch: Scratch,
+    /// Whether each row needs its address, and so comes from the heap.
+    gives_addresses: bool,
     has_started: bool,
     /// The chunk at hand: its number, its blocks that are yet to come, and those that it can serve.
     number: u32,
     ahead: Blocks,
     valid: Blocks,
+    /// The heap block at hand.
+    block: u32,
     block_vectors: Vec<Vector>,
     masks: Masks,
     /// The batch's rows in the chunk, or `None` if it is a heap block.
@@ -69,7 +76,9 @@ pub struct Scan {
 }
 
 impl cache_node::Scan for Scan {
-    fn new(Setup { reader, cached, columns, conditions, tuple, is_worker }: Setup) -> Self {
+    fn new(
+        Setup { reader, cached, columns, conditions, tuple, is_worker, gives_addresses }: Setup,
+    ) -> Self {
         let chunks =
             Chunks::new(reader, cached, if is_worker { Purpose::Help } else { Purpose::Scan });
         let (places, kinds): (Vec<_>, Vec<_>) =
@@ -88,6 +97,8 @@ impl cache_node::Scan for Scan {
             kinds,
             tuple,
             scratch: Scratch::new(),
+            gives_addresses,
+            block: 0,
             has_started: false,
             number: 0,
             ahead: 0,
@@ -105,6 +116,9 @@ impl cache_node::Scan for Scan {
     fn next_row(&mut self, progress: &Progress) -> bool {
         let has_row = self.rows.next < self.rows.part.end || self.next_part(progress);
         if has_row {
+            if self.gives_addresses {
+                self.give_address();
+            }
             self.hand_out_row();
         }
         has_row
@@ -151,6 +165,23 @@ impl Scan {
         let row = row..row + self.columns.len();
         self.tuple.set(&values[row.clone()], &nulls[row]);
         *next += 1;
+    }
+
+    #[cold]
+    fn give_address(&mut self) {
+        let (reader, row) = (&self.chunks.reader, self.rows.numbers[self.rows.next]);
+        let tid = Tid::new(self.block, reader.offset_of(row.into()));
+        self.tuple.set_address(reader.table.oid(), tid);
+    }
+
+    /// A query may have a great many scans, so one that has ended keeps no buffer and no vector.
+    fn let_go(&mut self) {
+        self.tuple.clear();
+        self.chunks.let_go();
+        (self.masks, self.rows) = Default::default();
+        self.block_vectors.fill_with(Vector::default);
+        self.filters.iter_mut().for_each(Filter::let_go);
+        self.scratch.run(|| ());
     }
 
     #[inline(never)]
@@ -200,13 +231,14 @@ impl Scan {
 
     fn next_batch(&mut self, progress: &Progress) -> bool {
         if !std::mem::replace(&mut self.has_started, true) {
-            self.filters.iter_mut().for_each(Filter::start);
+            self.filters.iter_mut().for_each(Filter::restart);
             self.chunks.reader.begin_scan();
             stats::CACHE_SCANS.add(1);
         }
         check_for_interrupts();
         while self.ahead == 0 {
             if !self.next_chunk(progress) {
+                self.let_go();
                 return false;
             }
         }
@@ -235,29 +267,46 @@ impl Scan {
             self.skipped += u64::from(self.valid.count_ones());
             self.ahead &= !std::mem::take(&mut self.valid);
         } else if self.valid != 0 {
-            let (chunk, mask) = (&self.chunks.chunk, &mut self.masks.chunk);
-            let rows = chunk.rows(0..CHUNK_BLOCKS).end;
-            self.scratch.run(|| select(&mut self.filters, &chunk.vectors, rows, mask));
+            self.select_in_chunk();
         }
         true
     }
 
+    fn select_in_chunk(&mut self) {
+        let (chunk, mask) = (&self.chunks.chunk, &mut self.masks.chunk);
+        select_all(mask, chunk.rows(0..CHUNK_BLOCKS).end);
+        if !self.filters.iter().all(Filter::is_ready) {
+            each_block(!self.valid).for_each(|at| mask[chunk.rows(at..at + 1)].fill(0));
+        }
+        self.scratch.run(|| filter(&mut self.filters, &chunk.vectors, mask));
+        if self.gives_addresses {
+            let has_no_row = |&at: &usize| !mask[chunk.rows(at..at + 1)].contains(&SELECTED);
+            for at in each_block(std::mem::take(&mut self.valid)).filter(has_no_row) {
+                (self.ahead, self.from_cache) = (self.ahead & !(1 << at), self.from_cache + 1);
+            }
+        }
+    }
+
     fn read_heap_block(&mut self, at: u32) {
-        let block = self.chunks.reader.read(self.number * CHUNK_BLOCKS as u32 + at, &self.columns);
+        self.block = self.number * CHUNK_BLOCKS as u32 + at;
+        let block = self.chunks.reader.read(self.block, &self.columns);
         for (column, (vector, kind)) in self.block_vectors.iter_mut().zip(&self.kinds).enumerate() {
             vector.assign(block.words(column).map(|datum| kind.word(datum)), block.nulls(column));
         }
-        self.scratch.run(|| {
-            select(&mut self.filters, &self.block_vectors, block.rows, &mut self.masks.block)
-        });
+        select_all(&mut self.masks.block, block.rows);
+        self.scratch.run(|| filter(&mut self.filters, &self.block_vectors, &mut self.masks.block));
         (self.run, self.from_heap) = (None, self.from_heap + 1);
     }
 }
 
 #[inline]
-fn select(filters: &mut [Filter], vectors: &[Vector], rows: usize, mask: &mut Vec<u8>) {
+fn select_all(mask: &mut Vec<u8>, rows: usize) {
     mask.clear();
     mask.resize(rows, SELECTED);
+}
+
+#[inline]
+fn filter(filters: &mut [Filter], vectors: &[Vector], mask: &mut [u8]) {
     filters.iter_mut().for_each(|filter| filter.apply(&vectors[filter.column], mask));
 }
 

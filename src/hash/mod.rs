@@ -29,10 +29,7 @@ pub struct HashIndexes;
 impl Builds for HashIndexes {
     /// The index gets the buckets that core would have started with, or more if the rows need them.
     fn build(source: &Source) -> Option<Built> {
-        if !settings::ENABLE_HASH_BUILD.get()
-            || !source.table.is_user_relation()
-            || source.table.blocks() == 0 && !settings::EAGER.get()
-        {
+        if !settings::ENABLE_HASH_BUILD.get() || !build::may_replace_core(source) {
             return None;
         }
         let (rules, expected) = (Rules::new(source.index), source.table.estimated_rows());
@@ -55,9 +52,8 @@ impl Builds for HashIndexes {
 fn may_fail_alone(source: &Source, planned: Buckets) -> bool {
     let most_bytes =
         u64::from(source.table.blocks()) * (MOST_ROWS * size_of::<hash::Entry>()) as u64;
-    let memory = maintenance_work_mem();
-    (planned.0 as usize) < memory / PAGE_BYTES
-        && most_bytes > memory as u64 / 4
+    (planned.0 as usize) < maintenance_work_mem() / PAGE_BYTES
+        && most_bytes > build::memory(1) as u64 / 4
         && TempFile::limit().is_some_and(|limit| most_bytes > limit)
 }
 

@@ -3,6 +3,7 @@
 //! The file has the metapage, each bucket's first page, and then the overflow pages. A bitmap leads
 //! each group of those, and counts as one of them.
 
+use brisk_memory::BigVec;
 use brisk_sort::Record;
 
 use crate::build::Sink;
@@ -21,7 +22,7 @@ pub struct Packer<'a> {
     buckets: Buckets,
     writer: PageWriter<'a>,
     /// A bit for each bucket that has been written.
-    written: Vec<u64>,
+    written: BigVec<u64>,
     /// The page at hand: its bucket, its block, that of the page before, and its entries.
     bucket: u32,
     block: BlockNumber,
@@ -40,7 +41,7 @@ impl<'a> Packer<'a> {
             rules,
             buckets,
             writer,
-            written: vec![0; (buckets.0 as usize).div_ceil(64)],
+            written: BigVec::filled(0, (buckets.0 as usize).div_ceil(64)),
             bucket: 0,
             block: Buckets::block(0),
             previous: None,

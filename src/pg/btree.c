@@ -118,7 +118,7 @@ start_read(BriskBtree *tree, BlockNumber leaf)
 	if (leaf == InvalidBlockNumber || leaf == tree->last_leaf)
 		return BRISK_READ_NONE;
 	tree->last_leaf = leaf;
-	return brisk_start_read(tree->index, leaf, tree->may_delegate);
+	return brisk_start_read(tree->index, leaf, tree->worker_library);
 }
 
 BriskRead
@@ -127,6 +127,16 @@ brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple end)
 	aim_at(tree, *next);
 	*next = NEXT_TUPLE(*next);
 	return start_read(tree, locate(tree, next, end));
+}
+
+/* The first tuple that seems to go to another leaf than this one does. */
+IndexTuple
+brisk_btree_end_of_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end)
+{
+	aim_at(tree, tuple);
+	tuple = NEXT_TUPLE(tuple);
+	(void) locate(tree, &tuple, end);
+	return tuple;
 }
 
 /* The values are those of a row of the table. Every key of the index is a plain column. */
@@ -203,10 +213,10 @@ add_to_leaf(Relation index, BTInsertState search, OffsetNumber offset)
  *
  * The tuples should be in the index's order, but nothing depends on that: each is compared with the
  * leaf's high key and with an item on the leaf. One that does not fit is left to core, which
- * deletes, deduplicates or splits.
+ * deletes, deduplicates or splits. *is_overfull is then set, unless the leaf is the last.
  */
 IndexTuple
-brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged)
+brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged, bool *is_overfull)
 {
 	BTInsertStateData search = {.itup_key = aim_at(tree, tuple)};
 	BTStack		parents = SEARCH_TO_WRITE(tree, &search.buf);
@@ -243,6 +253,7 @@ brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, 
 		search.stricthigh = PageGetMaxOffsetNumber(page) + 1;
 		search.bounds_valid = true;
 	}
+	*is_overfull = !P_RIGHTMOST(BTPageGetOpaque(page));
 	_bt_relbuf(tree->index, search.buf);
 	_bt_doinsert(tree->index, tuple, UNIQUE_CHECK_NO, is_unchanged, tree->table);
 	return NEXT_TUPLE(tuple);

@@ -13,7 +13,7 @@ use super::statement::{Insertion, Reader};
 use super::tuple::Tid;
 use super::tuple_buffer::Tuples;
 use super::value::Row;
-use super::{Oid, sys};
+use super::{Oid, session, sys};
 
 pub trait Route {
     /// Takes an entry, and returns what core's insert would. `None` leaves it to core.
@@ -153,7 +153,9 @@ impl Btree {
         // SAFETY: the index is an open B-tree. Once it is ready for inserts, it has a metapage.
         let key = index.is_ready().then(|| unsafe { sys::brisk_btree_key(index.0) })?;
         let last_leaf = sys::InvalidBlockNumber;
-        let raw = sys::BriskBtree { table: table.0, index: index.0, key, last_leaf, may_delegate };
+        let worker_library = if may_delegate { session::library().as_ptr() } else { ptr::null() };
+        let raw =
+            sys::BriskBtree { table: table.0, index: index.0, key, last_leaf, worker_library };
         (!key.is_null()).then(|| Self { raw, index, _table: table.hold() })
     }
 
@@ -188,13 +190,26 @@ impl Btree {
         unsafe { sys::_bt_doinsert(index, tuples.bounds().0, check, false, table) };
     }
 
-    /// Inserts the first tuple, and those after it that go to the same leaf, and skips them.
+    /// Inserts the first tuple, and those after it that go to the same leaf, and skips them. Returns
+    /// whether one did not fit, in a leaf other than the index's last.
     #[inline]
-    pub fn fill_leaf(&mut self, tuples: &mut Tuples, is_unchanged: bool) {
+    pub fn fill_leaf(&mut self, tuples: &mut Tuples, is_unchanged: bool) -> bool {
         assert!(!tuples.is_empty());
-        let (first, end) = tuples.bounds();
+        let ((first, end), mut is_overfull) = (tuples.bounds(), false);
         // SAFETY: as above.
-        tuples.skip_to(unsafe { sys::brisk_btree_fill_leaf(&self.raw, first, end, is_unchanged) });
+        tuples.skip_to(unsafe {
+            sys::brisk_btree_fill_leaf(&self.raw, first, end, is_unchanged, &mut is_overfull)
+        });
+        is_overfull
+    }
+
+    /// Splits off the first tuple, and those after it that seem to go to the same leaf.
+    pub fn split_at_leaf<'a>(&self, tuples: Tuples<'a>) -> [Tuples<'a>; 2] {
+        assert!(!tuples.is_empty());
+        let ((first, end), mut rest) = (tuples.bounds(), tuples);
+        // SAFETY: as above.
+        rest.skip_to(unsafe { sys::brisk_btree_end_of_leaf(&self.raw, first, end) });
+        [tuples.before(rest), rest]
     }
 
     /// Starts reading the first tuple's leaf unless it is in shared buffers. Skips the tuples that go

@@ -9,6 +9,8 @@
 
 use std::ops::Range;
 
+use brisk_memory::BigVec;
+
 use super::page::{PAGE_BYTES, Page};
 use super::relation::Index;
 use super::{BlockNumber, session, sys};
@@ -32,7 +34,7 @@ pub struct PageWriter<'a> {
     next: BlockNumber,
     /// The file is known to have this many blocks.
     length: BlockNumber,
-    pages: Vec<Block>,
+    pages: BigVec<Block>,
     /// The block of each of those pages, and its number among them.
     waiting: Vec<(BlockNumber, usize)>,
     batches: usize,
@@ -49,7 +51,7 @@ impl<'a> PageWriter<'a> {
     pub fn joining(index: &'a Index) -> Self {
         // SAFETY: the index is open, and both calls only read.
         let (needs_wal, redo) = unsafe { (sys::brisk_needs_wal(index.0), sys::GetRedoRecPtr()) };
-        let (pages, waiting) = (Vec::with_capacity(BATCH), vec![]);
+        let (pages, waiting) = (BigVec::with_capacity(BATCH), vec![]);
         Self { index, needs_wal, redo, next: 1, length: 0, pages, waiting, batches: 0 }
     }
 

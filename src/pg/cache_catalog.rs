@@ -1,17 +1,24 @@
 //! Which columns of which tables are to be cached. Each backend keeps a copy of all definitions.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::BTreeMap;
+
+use brisk_memory::BigVec;
 
 use super::error::{Code, Error};
 use super::fmgr::Call;
+use super::local::backend_local;
 use super::relation::{Held, Table};
+use super::session::check_for_interrupts;
 use super::table_blocks::ColumnNumber;
 use super::value::Value;
 use super::{Oid, list, sys};
 
+backend_local! {
+    static COPY: BTreeMap<u32, Vec<ColumnNumber>> = BTreeMap::new();
+}
+
 thread_local! {
-    static COPY: RefCell<BTreeMap<u32, Vec<ColumnNumber>>> = const { RefCell::new(BTreeMap::new()) };
     /// The table that the copy is of, while it is current. An invalid OID if there is no such table.
     static SOURCE: Cell<Option<Oid>> = const { Cell::new(None) };
     static CHANGES: Cell<u64> = const { Cell::new(0) };
@@ -39,9 +46,10 @@ fn reload() {
         let has_table = source != sys::InvalidOid;
         let pairs =
             if has_table { sys::brisk_read_definitions(source) } else { std::ptr::null_mut() };
-        (source, Vec::from_iter(list::oids(pairs)))
+        (source, BigVec::from_iter(list::oids(pairs)))
     };
     for [table, column] in pairs.as_chunks().0 {
+        check_for_interrupts();
         copy.entry(table.to_u32()).or_default().push(column.to_u32() as ColumnNumber);
     }
     COPY.set(copy);
@@ -129,7 +137,7 @@ impl Table {
                     list::oids(sys::find_all_inheritors(self.oid(), lock, std::ptr::null_mut()))
                         .collect()
                 }
-                false => vec![self.oid()],
+                false => BigVec::filled(self.oid(), 1),
             }
         };
         oids.into_iter().filter_map(open_named).filter(|table| !table.is_partitioned())

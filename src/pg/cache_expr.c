@@ -80,6 +80,27 @@ has_parameter(Node *node, void *context)
 	return node != NULL && (IsA(node, Param) || expression_tree_walker(node, has_parameter, NULL));
 }
 
+/*
+ * Whether a simple condition's operand depends on a subquery or on another row. The planner has
+ * computed any other for its estimates, and would have raised its error.
+ */
+bool
+brisk_operand_may_fail(Expr *clause)
+{
+	ListCell   *item;
+
+	if (!IsA(clause, OpExpr))
+		return false;
+	foreach(item, ((OpExpr *) clause)->args)
+	{
+		Node	   *argument = lfirst(item);
+
+		if (IsA(argument, Param) ? ((Param *) argument)->paramkind != PARAM_EXTERN : has_parameter(argument, NULL))
+			return true;
+	}
+	return false;
+}
+
 /* Whether a condition on a table's partition key has a value that only the executor will know. */
 bool
 brisk_may_prune_later(RelOptInfo *table)

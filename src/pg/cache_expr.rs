@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::tuple::Tid;
 use super::value::Value;
 use super::{Oid, sys};
 
@@ -59,6 +60,14 @@ impl Condition {
         Test::Order { low, high, is_negated, operand_type }
     }
 
+    /// Whether it has no operand, or one that takes no computing.
+    pub fn is_constant(&self) -> bool {
+        // SAFETY: the structs last as long as the node.
+        unsafe {
+            (*self.raw).operand.as_ref().is_none_or(|it| (*it.expr).type_ == sys::NodeTag::T_Const)
+        }
+    }
+
     /// Computes the operand, which lasts until the next call. `None` for NULL.
     pub fn operand<'a>(&mut self) -> Option<Value<'a>> {
         let mut is_null = false;
@@ -109,6 +118,18 @@ impl OwnTuple {
             (*slot).tts_flags &= !(sys::TTS_FLAG_EMPTY as u16);
             (*slot).tts_nvalid = columns as i16;
         }
+    }
+
+    /// Gives it its row's address, for `WHERE CURRENT OF`.
+    pub fn set_address(&mut self, table: Oid, tid: Tid) {
+        // SAFETY: the node is live.
+        let slot = unsafe { &mut *(*self.0).ss_ScanTupleSlot };
+        (slot.tts_tableOid, slot.tts_tid) = (table, tid.raw());
+    }
+
+    pub fn clear(&mut self) {
+        // SAFETY: the node is live.
+        unsafe { sys::brisk_clear_slot((*self.0).ss_ScanTupleSlot) }
     }
 
     /// Whether any condition is left to the executor.

@@ -8,7 +8,6 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 /* The cache leaves this much of the system's shared memory to parallel queries. */
@@ -111,52 +110,24 @@ brisk_cache_configure(Size size)
 	brisk_cache_unlock();
 }
 
-typedef struct Request
-{
-	Size		bytes;
-	dsm_segment *segment;
-} Request;
-
-static void
-create_segment(void *argument)
-{
-	Request    *request = argument;
-	dsm_segment *headroom = dsm_create(HEADROOM, DSM_CREATE_NULL_IF_MAXSEGMENTS);
-
-	if (headroom != NULL)
-		request->segment = dsm_create(request->bytes, DSM_CREATE_NULL_IF_MAXSEGMENTS);
-	if (request->segment != NULL)
-		dsm_pin_mapping(request->segment);
-}
-
-/*
- * Returns NULL if the system has no room. That error needs no subtransaction, which a parallel query
- * could not start: it comes with no lock held, and all that it leaves belongs to our resource owner.
- */
+/* Returns NULL, and says so in the log, if the system has no room. */
 static dsm_segment *
 try_segment(Size bytes)
 {
-	ResourceOwner outer = CurrentResourceOwner;
-	ResourceOwner owner = ResourceOwnerCreate(outer, "pg_brisk cache");
-	Request		request = {.bytes = bytes};
-	uint32		holdoffs = InterruptHoldoffCount;
-	ErrorData  *error;
+	const char *reason = NULL;
+	dsm_segment *headroom = brisk_try_segment(HEADROOM, &reason);
+	dsm_segment *segment = headroom != NULL ? brisk_try_segment(bytes, &reason) : NULL;
 
-	CurrentResourceOwner = owner;
-	error = brisk_try(create_segment, &request);
-	CurrentResourceOwner = outer;
-	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INSUFFICIENT_RESOURCES)
-		ReThrowError(error);
-	InterruptHoldoffCount = holdoffs;
-	for (int phase = RESOURCE_RELEASE_BEFORE_LOCKS; phase <= RESOURCE_RELEASE_AFTER_LOCKS; phase++)
-		ResourceOwnerRelease(owner, phase, false, false);
-	ResourceOwnerDelete(owner);
-	if (request.segment == NULL)
+	if (headroom != NULL)
+		dsm_detach(headroom);
+	if (segment != NULL)
+		dsm_pin_mapping(segment);
+	else
 		ereport(LOG,
 				errmsg("the pg_brisk cache cannot grow"),
-				error != NULL ? errdetail_internal("%s", error->message) : 0,
+				reason != NULL ? errdetail_internal("%s", reason) : 0,
 				errhint("Lower brisk.cache_size, or give the server more shared memory."));
-	return request.segment;
+	return segment;
 }
 
 /*

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use super::cache_expr::{Condition, OwnTuple};
 use super::guard::guard;
 use super::list::{self, pointers};
+use super::relation::Table;
 use super::table_blocks::{BlockReader, ColumnNumber};
 use super::value::Value;
 use super::{BlockNumber, Oid, memory, sys};
@@ -42,6 +43,7 @@ pub struct Setup {
     pub conditions: Vec<Condition>,
     pub tuple: OwnTuple,
     pub is_worker: bool,
+    pub gives_addresses: bool,
 }
 
 /// It is dropped with the query's memory, so its `Drop` must not call the server.
@@ -66,6 +68,13 @@ pub trait Aggregates<S> {
 pub trait Executor {
     type Scan: Scan;
     type Aggregates: Aggregates<Self::Scan>;
+}
+
+/// # Safety
+/// The plan is live.
+pub(super) unsafe fn is_ours(plan: *const sys::CustomScan) -> bool {
+    // SAFETY: as the caller promises.
+    [SCAN_NAME, AGGREGATE_NAME].contains(&unsafe { CStr::from_ptr((*(*plan).methods).CustomName) })
 }
 
 pub(super) fn install<E: Executor>() {
@@ -111,9 +120,8 @@ impl<T> Node<T> {
 }
 
 struct Scanning<S> {
-    /// Null under EXPLAIN without ANALYZE.
+    /// Null until a row is asked for, which for most partitions under a LIMIT is never.
     scan: *mut S,
-    table: sys::Relation,
     alone: Progress,
     /// Null unless the node is part of a parallel query that is running.
     shared: *const Progress,
@@ -124,24 +132,88 @@ struct Scanning<S> {
 
 impl<S: Scan> Scanning<S> {
     /// # Safety
-    /// The node is a scan that is to run.
+    /// The node is a scan that is to run. `emits` says whether it will hand its rows to the executor.
     #[inline(always)]
-    unsafe fn of<'a>(node: *mut sys::CustomScanState) -> (&'a mut S, &'a Progress) {
+    unsafe fn of<'a>(node: *mut sys::CustomScanState, emits: bool) -> (&'a mut S, &'a Progress) {
         // SAFETY: as the caller promises. The shared struct is mapped until the node is shut down.
         unsafe {
             let own = Node::<Self>::own(node);
-            if !std::mem::replace(&mut own.has_started, true) {
-                own.alone.restart(own.blocks());
+            if !own.has_started {
+                own.start(node, emits);
             }
             (&mut *own.scan, own.shared.as_ref().unwrap_or(&own.alone))
         }
     }
 
     /// # Safety
-    /// The scan has begun.
-    unsafe fn blocks(&self) -> BlockNumber {
-        // SAFETY: the executor keeps a scan's table open.
-        unsafe { super::relation::Table::new(self.table).blocks() }
+    /// As for [`Self::of`], and this is the node's own part.
+    #[cold]
+    unsafe fn start(&mut self, node: *mut sys::CustomScanState, emits: bool) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if self.scan.is_null() {
+                self.prepare(node, emits && may_be_current(node));
+            }
+            self.alone.restart(blocks(node));
+        }
+        self.has_started = true;
+    }
+
+    /// # Safety
+    /// As for [`Self::start`].
+    unsafe fn prepare(&mut self, node: *mut sys::CustomScanState, gives_addresses: bool) {
+        // SAFETY: the executor keeps the table and the snapshot until the node ends. The planner has
+        // seen that the table is a heap.
+        unsafe {
+            let (plan, state) = ((*node).ss.ps.plan.cast::<sys::CustomScan>(), (*node).ss.ps.state);
+            let column =
+                |entry: *mut sys::TargetEntry| (*(*entry).expr.cast::<sys::Var>()).varattno;
+            let condition = |clause| Condition::new(clause, node.cast());
+            let setup = || Setup {
+                reader: BlockReader::open((*node).ss.ss_currentRelation, (*state).es_snapshot),
+                cached: list::integers((*plan).custom_private)
+                    .map(|it| it as ColumnNumber)
+                    .collect(),
+                columns: pointers((*plan).custom_scan_tlist).map(column).collect(),
+                conditions: pointers((*plan).custom_exprs).map(condition).collect(),
+                tuple: OwnTuple(node.cast()),
+                is_worker: sys::ParallelWorkerNumber >= 0,
+                gives_addresses,
+            };
+            let context = (*state).es_query_cxt;
+            self.scan = memory::attach(context, memory::within(context, || S::new(setup())));
+        }
+    }
+}
+
+/// # Safety
+/// The node is a scan that has begun.
+unsafe fn blocks(node: *mut sys::CustomScanState) -> BlockNumber {
+    // SAFETY: the executor keeps a scan's table open.
+    unsafe { Table::new((*node).ss.ss_currentRelation).blocks() }
+}
+
+/// Whether `WHERE CURRENT OF` could ask the node for its row's address. A declared cursor never has
+/// such a plan, but the planner is not told that a portal will get a name.
+///
+/// # Safety
+/// The node is running.
+unsafe fn may_be_current(node: *mut sys::CustomScanState) -> bool {
+    use sys::NodeTag::{T_AppendState, T_LimitState, T_ResultState, T_SubqueryScanState};
+    // SAFETY: the portal and its query are running too.
+    unsafe {
+        let Some(portal) = sys::ActivePortal.as_ref().filter(|portal| *portal.name != 0) else {
+            return false;
+        };
+        let query = portal.queryDesc.as_ref().filter(|query| query.estate == (*node).ss.ps.state);
+        let mut top = query.map_or(null_mut(), |query| query.planstate);
+        while top.as_ref().is_some_and(|top| matches!(top.type_, T_LimitState | T_ResultState)) {
+            top = (*top).lefttree;
+        }
+        top == node.cast()
+            || top
+                .as_ref()
+                .is_some_and(|top| matches!(top.type_, T_AppendState | T_SubqueryScanState))
     }
 }
 
@@ -154,15 +226,14 @@ unsafe extern "C-unwind" fn create_scan<S: Scan>(_: *mut sys::CustomScan) -> *mu
         EndCustomScan: Some(end_scan::<S>),
         EstimateDSMCustomScan: Some(shared_bytes),
         InitializeDSMCustomScan: Some(share::<S>),
-        ReInitializeDSMCustomScan: Some(share_again::<S>),
+        ReInitializeDSMCustomScan: Some(share_again),
         InitializeWorkerCustomScan: Some(join::<S>),
         ShutdownCustomScan: Some(shut_down::<S>),
         ExplainCustomScan: Some(explain_scan::<S>),
         ..Default::default()
     };
-    let (scan, table, alone) = (null_mut::<S>(), null_mut(), Progress::default());
-    let own =
-        Scanning { scan, table, alone, shared: ptr::null(), has_started: false, others: [0; 3] };
+    let (scan, alone) = (null_mut::<S>(), Progress::default());
+    let own = Scanning { scan, alone, shared: ptr::null(), has_started: false, others: [0; 3] };
     // SAFETY: the executor is the caller.
     unsafe { guard(|| Node::create(methods, own)) }
 }
@@ -172,32 +243,17 @@ unsafe extern "C-unwind" fn begin_scan<S: Scan>(
     state: *mut sys::EState,
     flags: i32,
 ) {
-    if flags as u32 & sys::EXEC_FLAG_EXPLAIN_ONLY != 0 {
-        return;
-    }
-    // SAFETY: the executor is the caller, and keeps the table and the snapshot until the node ends.
-    // The planner has seen that the table is a heap.
+    // SAFETY: the executor is the caller.
     unsafe {
-        guard(|| {
-            let plan = (*node).ss.ps.plan.cast::<sys::CustomScan>();
-            let column =
-                |entry: *mut sys::TargetEntry| (*(*entry).expr.cast::<sys::Var>()).varattno;
-            let condition = |clause| Condition::new(clause, node.cast());
-            // WHERE CURRENT OF then refuses this node, and does not look in its tuple for an address.
-            let table = std::mem::take(&mut (*node).ss.ss_currentRelation);
-            Node::<Scanning<S>>::own(node).table = table;
-            let scan = S::new(Setup {
-                reader: BlockReader::open(table, (*state).es_snapshot),
-                cached: list::integers((*plan).custom_private)
-                    .map(|it| it as ColumnNumber)
-                    .collect(),
-                columns: pointers((*plan).custom_scan_tlist).map(column).collect(),
-                conditions: pointers((*plan).custom_exprs).map(condition).collect(),
-                tuple: OwnTuple(node.cast()),
-                is_worker: sys::ParallelWorkerNumber >= 0,
-            });
-            Node::<Scanning<S>>::own(node).scan = memory::attach((*state).es_query_cxt, scan);
-        })
+        let plan = &*(*node).ss.ps.plan.cast::<sys::CustomScan>();
+        // Workers rely on their leader to tell the store of the scan, and it may take no part itself.
+        let may_have_workers =
+            (*(*state).es_plannedstmt).parallelModeNeeded && plan.scan.plan.parallel_safe;
+        if may_have_workers && flags as u32 & sys::EXEC_FLAG_EXPLAIN_ONLY == 0 {
+            guard(|| Node::<Scanning<S>>::own(node).prepare(node, false));
+        }
+        // This checks the rights to the conditions' functions, as for any other scan.
+        guard(|| sys::ExecInitQual(plan.custom_exprs, node.cast()));
     }
 }
 
@@ -207,7 +263,7 @@ unsafe extern "C-unwind" fn next_row<S: Scan>(
     // SAFETY: the executor is the caller. This frame holds nothing to drop.
     unsafe {
         let advance = || {
-            let (scan, progress) = Scanning::<S>::of(node);
+            let (scan, progress) = Scanning::<S>::of(node, true);
             scan.next_row(progress)
         };
         while guard(advance) {
@@ -252,20 +308,18 @@ unsafe extern "C-unwind" fn share<S: Scan>(
     // SAFETY: the executor is the caller, with the memory that we asked for.
     unsafe {
         shared.cast::<Progress>().write(Progress::default());
-        share_again::<S>(node, context, shared);
+        share_again(node, context, shared);
         Node::<Scanning<S>>::own(node).shared = shared.cast();
     }
 }
 
-unsafe extern "C-unwind" fn share_again<S: Scan>(
+unsafe extern "C-unwind" fn share_again(
     node: *mut sys::CustomScanState,
     _: *mut sys::ParallelContext,
     shared: *mut c_void,
 ) {
     // SAFETY: the executor is the caller, with the struct that `share` wrote.
-    unsafe {
-        guard(|| (*shared.cast::<Progress>()).restart(Node::<Scanning<S>>::own(node).blocks()))
-    }
+    unsafe { guard(|| (*shared.cast::<Progress>()).restart(blocks(node))) }
 }
 
 unsafe extern "C-unwind" fn join<S: Scan>(
@@ -285,7 +339,7 @@ unsafe extern "C-unwind" fn shut_down<S: Scan>(node: *mut sys::CustomScanState) 
         let Some(shared) = std::mem::take(&mut own.shared).as_ref() else { return };
         for (at, total) in shared.tally.iter().enumerate() {
             if sys::ParallelWorkerNumber >= 0 {
-                total.fetch_add((*own.scan).tally()[at], Relaxed);
+                total.fetch_add(own.scan.as_ref().map_or(0, |scan| scan.tally()[at]), Relaxed);
             } else {
                 own.others[at] += total.load(Relaxed);
             }
@@ -302,13 +356,12 @@ unsafe extern "C-unwind" fn explain_scan<S: Scan>(
     unsafe {
         guard(|| {
             let own = Node::<Scanning<S>>::own(node);
-            if sys::brisk_explain_conditions(node, ancestors, output.cast())
-                && let Some(scan) = own.scan.as_ref()
-            {
+            if sys::brisk_explain_conditions(node, ancestors, output.cast()) {
+                let tally = own.scan.as_ref().map_or([0; 3], S::tally);
                 for (at, label) in TALLY_LABELS.into_iter().enumerate() {
                     sys::brisk_explain_count(
                         label.as_ptr(),
-                        scan.tally()[at] + own.others[at],
+                        tally[at] + own.others[at],
                         output.cast(),
                     );
                 }
@@ -391,7 +444,7 @@ unsafe extern "C-unwind" fn aggregate<E: Executor>(
                 );
                 let clock = (*child).ss.ps.instrument.as_mut().map(ptr::from_mut);
                 clock.into_iter().for_each(|clock| sys::InstrStartNode(clock));
-                let (scan, progress) = Scanning::<E::Scan>::of(child);
+                let (scan, progress) = Scanning::<E::Scan>::of(child, false);
                 let rows = aggregates.consume(scan, progress);
                 clock.into_iter().for_each(|clock| sys::InstrStopNode(clock, rows as f64));
             }

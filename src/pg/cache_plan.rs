@@ -4,13 +4,15 @@
 //! the simple conditions in `custom_exprs`, and all the cached columns in `custom_private`. An
 //! aggregate's plan has the scans as children, and keeps which of their columns each aggregate takes.
 
-use std::ffi::CStr;
+use std::cell::Cell;
+use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
+use brisk_memory::BigVec;
 use once_cell::sync::OnceCell;
 
 use super::cache_node::{self, Executor};
-use super::guard::guard;
+use super::guard::{guard, outcome};
 use super::list::{self, pointers};
 use super::relation::{Table, is_system};
 use super::table_blocks::ColumnNumber;
@@ -48,6 +50,8 @@ pub struct Cost {
 pub trait Planner: Executor {
     /// Whether any table may have cached columns.
     fn is_wanted() -> bool;
+    /// Whether a scan that is expected to read this many rows could gain what planning it costs.
+    fn is_worth_planning(rows: f64) -> bool;
     fn cached_columns(table: &Table) -> Vec<ColumnNumber>;
     fn cost(table: &Table, work: &Work) -> Cost;
     /// The cost of one aggregate for each row, if a built-in one of this name can be computed for
@@ -56,6 +60,7 @@ pub trait Planner: Executor {
 }
 
 struct Previous {
+    planner: sys::planner_hook_type,
     scan: sys::set_rel_pathlist_hook_type,
     upper: sys::create_upper_paths_hook_type,
 }
@@ -72,10 +77,42 @@ pub fn install<P: Planner>() {
         PREVIOUS.get_or_init(|| {
             cache_node::install::<P>();
             Previous {
+                planner: (&raw mut sys::planner_hook).replace(Some(on_query)),
                 scan: (&raw mut sys::set_rel_pathlist_hook).replace(Some(on_relation::<P>)),
                 upper: (&raw mut sys::create_upper_paths_hook).replace(Some(on_stage::<P>)),
             }
         });
+    }
+}
+
+thread_local! {
+    /// Whether the innermost query being planned is a cursor that might move backwards, or be asked for
+    /// its row's address. Only a sequential scan is sure to allow both.
+    static IS_FOR_CURSOR: Cell<bool> = const { Cell::new(false) };
+}
+
+unsafe extern "C-unwind" fn on_query(
+    query: *mut sys::Query,
+    text: *const c_char,
+    options: i32,
+    parameters: sys::ParamListInfo,
+) -> *mut sys::PlannedStmt {
+    // SAFETY: the server is the caller. The arguments go on as they came.
+    unsafe {
+        let next = move || match previous().planner {
+            Some(previous) => previous(query, text, options, parameters),
+            None => guard(|| sys::standard_planner(query, text, options, parameters)),
+        };
+        let is_for_cursor = options as u32 & sys::CURSOR_OPT_FAST_PLAN != 0 && !(*query).hasAggs;
+        if is_for_cursor == IS_FOR_CURSOR.get() {
+            return next();
+        }
+        guard(|| {
+            IS_FOR_CURSOR.set(is_for_cursor);
+            let plan = outcome(next);
+            IS_FOR_CURSOR.set(!is_for_cursor);
+            plan.unwrap_or_else(|failure| failure.raise())
+        })
     }
 }
 
@@ -91,9 +128,10 @@ unsafe extern "C-unwind" fn on_relation<P: Planner>(
             previous(root, rel, number, entry);
         }
         guard(|| {
-            let path =
-                scan_path::<P>(root, rel, true, 0).filter(|_| !may_be_updatable_cursor(root));
-            let Some(path) = path else { return };
+            let is_wanted = P::is_worth_planning(rows_to_read(root, rel)) && !IS_FOR_CURSOR.get();
+            let Some(path) = is_wanted.then(|| scan_path::<P>(root, rel, true, 0)).flatten() else {
+                return;
+            };
             sys::add_path(rel, path);
             // A nested loop into a partitioned table needs a path with parameters for each partition,
             // which the planner can make from a sequential scan, and not from ours.
@@ -114,20 +152,20 @@ unsafe extern "C-unwind" fn on_relation<P: Planner>(
     }
 }
 
-/// `WHERE CURRENT OF` needs a row's address, which the cache lacks. Only a cursor's query is planned
-/// for a fraction of its rows.
+/// How many of a table's rows a sequential scan is expected to read. That is all, unless the query
+/// hands the first few that pass straight to a LIMIT or an EXISTS.
 ///
 /// # Safety
-/// The planner is at work on `root`.
-unsafe fn may_be_updatable_cursor(root: *mut sys::PlannerInfo) -> bool {
+/// The planner is at work on `rel`, whose size it has estimated.
+unsafe fn rows_to_read(root: *mut sys::PlannerInfo, rel: *mut sys::RelOptInfo) -> f64 {
     // SAFETY: as the caller promises.
-    let (root, query) = unsafe { (&*root, &*(*root).parse) };
-    root.query_level == 1
-        && root.tuple_fraction > 0.0
-        && root.tuple_fraction < 1.0
-        && !query.hasAggs
-        && query.groupClause.is_null()
-        && query.sortClause.is_null()
+    let (root, query, rel) = unsafe { (&*root, &*(*root).parse, &*rel) };
+    let stops_early = root.tuple_fraction >= 1.0
+        && !(query.hasAggs || query.hasWindowFuncs)
+        && [query.groupClause, query.sortClause, query.distinctClause].iter().all(|it| it.is_null())
+        // SAFETY: this is a set, or null.
+        && unsafe { sys::bms_num_members(root.all_baserels) } == 1;
+    rel.tuples * if stops_early { (root.tuple_fraction / rel.rows).min(1.0) } else { 1.0 }
 }
 
 /// # Safety
@@ -202,17 +240,24 @@ unsafe fn scan_path<P: Planner>(
     }
 }
 
-/// Divides restrictions into the simple ones, and the rest.
+/// Divides restrictions into the simple ones, which run first, and the rest. One whose operand may
+/// fail does not overtake another, which might have kept every row from it.
 ///
 /// # Safety
 /// `restrictions` are those of one table.
 unsafe fn divide(restrictions: *mut sys::List) -> (*mut sys::List, *mut sys::List) {
+    let (mut simple, mut rest) = (null_mut(), null_mut::<sys::List>());
     // SAFETY: as the caller promises.
     unsafe {
-        let is_simple = |it: &*mut sys::RestrictInfo| sys::brisk_is_simple_condition((**it).clause);
-        let (simple, rest): (Vec<_>, Vec<_>) = pointers(restrictions).partition(is_simple);
-        (list::of_pointers(simple), list::of_pointers(rest))
+        for restriction in pointers::<sys::RestrictInfo>(restrictions) {
+            let clause = (*restriction).clause;
+            let is_simple = sys::brisk_is_simple_condition(clause)
+                && (rest.is_null() || !sys::brisk_operand_may_fail(clause));
+            let list = if is_simple { &mut simple } else { &mut rest };
+            *list = sys::lappend(*list, restriction.cast());
+        }
     }
+    (simple, rest)
 }
 
 unsafe extern "C-unwind" fn on_stage<P: Planner>(
@@ -273,7 +318,7 @@ unsafe fn aggregate_path<P: Planner>(
             });
         }
 
-        let (mut rels, mut scans) = (vec![input], Vec::new());
+        let (mut rels, mut scans) = (BigVec::filled(input, 1), BigVec::new());
         while let Some(rel) = rels.pop() {
             if (*rel).part_rels.is_null() {
                 scans.push(scan_path::<P>(root, rel, false, 0)?);

@@ -5,8 +5,9 @@
 //! lock. So we keep one message of our own on its way, a *reminder*, until it arrives with that lock
 //! held. It names no relation that matters, and other backends pass over it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 
+use super::local::backend_local;
 use super::{Oid, sys};
 
 /// A transaction takes a dozen locks before that one, or some hundreds if it loads all the table's
@@ -14,8 +15,11 @@ use super::{Oid, sys};
 /// interrupts, so we must not keep it fed. This is a quarter of its queue.
 const MOST_REMINDERS: u32 = 1024;
 
+backend_local! {
+    static AWAITED: Vec<Oid> = Vec::new();
+}
+
 thread_local! {
-    static AWAITED: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
     static IS_ON_ITS_WAY: Cell<bool> = const { Cell::new(false) };
     /// Since the last commit.
     static SENT: Cell<u32> = const { Cell::new(0) };
@@ -50,7 +54,7 @@ pub(super) fn before_commit() {
 }
 
 pub(super) fn forget() {
-    AWAITED.take();
+    AWAITED.set(Vec::new());
 }
 
 /// A backend that has missed messages is told that all relations have changed.

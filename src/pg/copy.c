@@ -10,25 +10,40 @@
 #include "utils/builtins.h"
 #include "utils/partcache.h"
 
-/* The state of the COPY that is our direct caller, if any: a nested query has a context of its own. */
-static CopyFromState
-calling_copy(void)
+/*
+ * Whether our direct caller is the COPY that began with these error contexts. A nested query has a
+ * context of its own, so one that runs another COPY lies between the two.
+ */
+bool
+brisk_is_called_by_copy(const ErrorContextCallback *callers)
 {
-	ErrorContextCallback *context = error_context_stack;
+	const ErrorContextCallback *context = error_context_stack;
 
-	return context != NULL && context->callback == CopyFromErrorCallback ? context->arg : NULL;
+	return context != NULL && context->callback == CopyFromErrorCallback && context->previous == callers;
 }
 
-bool
-brisk_is_called_by_copy(void)
+/* This and the next are for when that holds. */
+BriskCopy
+brisk_calling_copy(void)
 {
-	return calling_copy() != NULL;
+	CopyFromState copy = error_context_stack->arg;
+
+	return (BriskCopy)
+	{
+		.table = copy->rel,
+		.columns = copy->attnumlist,
+		.condition = copy->whereClause,
+#if PG_VERSION_NUM >= 160000
+		.has_default_marker = copy->opts.default_print != NULL,
+#endif
+		.is_frozen = copy->opts.freeze,
+	};
 }
 
 void
 brisk_save_copy_line(BriskCopyLine *line)
 {
-	CopyFromState copy = calling_copy();
+	CopyFromState copy = error_context_stack->arg;
 
 	namestrcpy(&line->table, copy->cur_relname);
 	line->number = copy->cur_lineno;

@@ -2,6 +2,9 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
+use brisk_memory::BigVec;
+
+use super::acts::{Act, Walk};
 use super::guard::guard;
 use super::hooks::Listener;
 use super::relation::{Held, Index, Table};
@@ -19,7 +22,8 @@ pub struct CopyIn {
     tap: OnceCell<Option<RoutingTap>>,
     target: OnceCell<Held<Table>>,
     /// The target and its partitions, as far as they are known and have not been visited.
-    unvisited: RefCell<Vec<Oid>>,
+    unvisited: RefCell<BigVec<Oid>>,
+    is_frozen: OnceCell<bool>,
 }
 
 impl CopyIn {
@@ -38,10 +42,47 @@ impl CopyIn {
         true
     }
 
-    /// No hook runs between COPY's last row and these triggers, among which are foreign keys.
-    pub(super) fn fires_after_triggers(&self, table: &Table) -> bool {
-        table.has_after_insert_triggers()
-            || self.target.get().is_none_or(|target| target.has_after_insert_triggers())
+    pub(super) fn target(&self) -> Option<&Table> {
+        self.target.get().map(|target| &**target)
+    }
+
+    /// Whether this COPY, which began with the error contexts `callers`, is our direct caller.
+    #[inline]
+    pub(super) fn is_calling(&self, callers: *const sys::ErrorContextCallback) -> bool {
+        // SAFETY: the first call only reads variables, and allows the second.
+        unsafe {
+            sys::bare::brisk_is_called_by_copy(callers) && {
+                self.is_frozen.get_or_init(|| sys::brisk_calling_copy().is_frozen);
+                true
+            }
+        }
+    }
+
+    /// Whether it has made rows that every snapshot sees.
+    pub(super) fn is_frozen(&self) -> bool {
+        self.is_frozen.get() == Some(&true)
+    }
+
+    /// Walks its condition, the types that it reads and the defaults that it may use.
+    pub(super) fn walk(&self, callers: *const sys::ErrorContextCallback, walk: &mut Walk) {
+        // SAFETY: this COPY is the caller, and its expressions last while it is.
+        unsafe {
+            let copy = self.is_calling(callers).then(|| sys::brisk_calling_copy());
+            let Some((copy, table)) = copy.zip(self.target()).filter(|it| it.0.table == it.1.0)
+            else {
+                return walk.note(Act::Unknown);
+            };
+            walk.expression(copy.condition);
+            for (number, column) in table.columns() {
+                let is_read = list::integers(copy.columns).any(|it| it == number);
+                if is_read {
+                    walk.value_of(column.atttypid);
+                }
+                if !is_read || copy.has_default_marker {
+                    walk.expression(sys::build_column_default(table.0, number));
+                }
+            }
+        }
     }
 
     /// A partition that COPY has not locked is left alone: its lock might be held by another.
@@ -94,16 +135,14 @@ impl CopyIn {
 pub struct Line(sys::BriskCopyLine);
 
 impl Line {
-    /// `None` unless COPY is our direct caller.
-    pub fn current() -> Option<Self> {
+    /// `None` unless the statement is a COPY, and our direct caller.
+    pub fn current(statement: &Statement) -> Option<Self> {
         // SAFETY: the struct is all integers, and is filled only while COPY is the caller.
-        unsafe {
-            sys::bare::brisk_is_called_by_copy().then(|| {
-                let mut line = std::mem::zeroed();
-                sys::brisk_save_copy_line(&mut line);
-                Self(line)
-            })
-        }
+        statement.copy()?.is_calling(statement.callers).then(|| unsafe {
+            let mut line = std::mem::zeroed();
+            sys::brisk_save_copy_line(&mut line);
+            Self(line)
+        })
     }
 
     /// Valid while `self` stays where it is.

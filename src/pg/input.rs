@@ -1,16 +1,15 @@
 //! The rows that flow into the top node of an INSERT, UPDATE or MERGE.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::VecDeque;
 use std::ptr;
 
+use super::acts::Walk;
+use super::ahead::{Ahead, Slot, is_empty};
 use super::guard::{guard, pg_guard_ffi_boundary};
 use super::hooks::Listener;
-use super::relation::{Index, Table};
+use super::relation::{Held, Index, Table};
 use super::value::Row;
-use super::{list, memory, sys};
-
-type Slot = *mut sys::TupleTableSlot;
+use super::{list, sys};
 
 thread_local! {
     /// That of the innermost statement.
@@ -28,24 +27,6 @@ pub struct Input {
     /// How many of the routed partitions have been visited.
     visited: Cell<usize>,
     ahead: OnceCell<Option<RefCell<Ahead>>>,
-}
-
-/// Rows that were taken from the input early.
-struct Ahead {
-    memory: sys::MemoryContext,
-    rows: VecDeque<Slot>,
-    /// The row that the top node is working on.
-    lent: Option<Slot>,
-    spare: Vec<Slot>,
-    is_open: bool,
-}
-
-/// # Safety
-/// `slot` is null or live.
-#[inline]
-unsafe fn is_empty(slot: Slot) -> bool {
-    // SAFETY: as the caller promises.
-    unsafe { slot.as_ref() }.is_none_or(|slot| u32::from(slot.tts_flags) & sys::TTS_FLAG_EMPTY != 0)
 }
 
 impl Input {
@@ -72,13 +53,66 @@ impl Input {
         self.plan().onConflictAction != sys::OnConflictAction::ONCONFLICT_NONE
     }
 
-    fn is_insert(&self) -> bool {
+    pub(super) fn is_insert(&self) -> bool {
         self.plan().operation == sys::CmdType::CMD_INSERT
     }
 
-    pub(super) fn is_plain_insert(&self) -> bool {
-        // SAFETY: the top node is live.
-        self.is_insert() && unsafe { sys::brisk_ends_with_indexes(self.top) }
+    pub(super) fn is_update(&self) -> bool {
+        self.plan().operation == sys::CmdType::CMD_UPDATE
+    }
+
+    /// The checks of row security come before a row is stored, and those of a view after.
+    pub(super) fn ends_with_indexes(&self) -> bool {
+        let sys::ModifyTable { withCheckOptionLists, returningLists, .. } = *self.plan();
+        // SAFETY: the plan has a list of each for every target.
+        unsafe {
+            let mut checks = list::pointers(withCheckOptionLists)
+                .flat_map(|checks| list::pointers::<sys::WithCheckOption>(checks));
+            let mut returned = list::pointers(returningLists)
+                .flat_map(|entries| list::pointers::<sys::TargetEntry>(entries));
+            checks.all(|check| (*check).kind != sys::WCOKind::WCO_VIEW_CHECK)
+                && returned.all(|entry| (*(*entry).expr).type_ == sys::NodeTag::T_Var)
+        }
+    }
+
+    pub(super) fn root(&self) -> Held<Table> {
+        // SAFETY: the executor's targets last for the run.
+        unsafe { Table::new((*(*self.top).rootResultRelInfo).ri_RelationDesc) }.hold()
+    }
+
+    /// The executor also has them in an array, but a minor release may change the size of its items.
+    fn targets(&self) -> impl Iterator<Item = *mut sys::ResultRelInfo> {
+        // SAFETY: the top node is the query's only one that changes rows, and opened these at its start.
+        unsafe { list::pointers((*(*self.top).ps.state).es_opened_result_relations) }
+    }
+
+    pub(super) fn for_each_target(&self, mut visit: impl FnMut(&Table)) {
+        // SAFETY: the executor's targets last for the run.
+        self.targets().for_each(|target| visit(&unsafe { Table::new((*target).ri_RelationDesc) }));
+    }
+
+    /// The plan of a CTE or of a subquery hangs on the statement, and not on its input.
+    pub(super) fn walk(&self, walk: &mut Walk) {
+        // SAFETY: all have been started.
+        unsafe {
+            walk.plan(self.node());
+            list::pointers((*(*self.top).ps.state).es_subplanstates).for_each(|it| walk.plan(it));
+        }
+    }
+
+    pub(super) fn walk_output(&self, walk: &mut Walk) {
+        let plan = self.plan();
+        let parts = [
+            plan.onConflictSet,
+            plan.onConflictWhere.cast(),
+            plan.returningLists,
+            plan.withCheckOptionLists,
+            plan.mergeActionLists,
+            #[cfg(any(feature = "pg17", feature = "pg18"))]
+            plan.mergeJoinConditions,
+        ];
+        // SAFETY: each is an expression, or a list of those.
+        parts.into_iter().for_each(|part| unsafe { walk.expression(part) });
     }
 
     /// Runs `work`, which does not panic, while `L` hears of each row.
@@ -119,8 +153,7 @@ impl Input {
                     .for_each(|at| visit(&Index::new(*(*target).ri_IndexRelationDescs.add(at))));
             };
             // A target's indexes are opened when it gets its first row, which may be any row.
-            (0..(*self.top).mt_nrels as usize)
-                .for_each(|at| visit((*self.top).resultRelInfo.add(at)));
+            self.targets().for_each(&mut visit);
             let partitions = (*(*self.top).ps.state).es_tuple_routing_result_relations;
             for partition in list::pointers_from(partitions, routed) {
                 visit(partition);
@@ -131,69 +164,38 @@ impl Input {
     }
 
     fn ahead(&self) -> Option<&RefCell<Ahead>> {
-        let open = || {
-            // SAFETY: the top node is live, and the query's memory is current between rows.
-            let is_safe = unsafe {
-                self.is_insert()
-                    && !self.has_limit
-                    && !Table::new((*(*self.top).resultRelInfo).ri_RelationDesc).acts_on_rows()
-                    && sys::brisk_may_read_ahead(self.top)
-            };
-            is_safe.then(|| {
-                let (memory, rows) = (memory::new_context(c"pg_brisk rows"), VecDeque::new());
-                RefCell::new(Ahead { memory, rows, lent: None, spare: vec![], is_open: true })
-            })
+        // SAFETY: the top node is live, and the query's memory is current between rows.
+        let open = || unsafe {
+            let mut columns = list::pointers::<sys::TargetEntry>((*(*self.node()).plan).targetlist);
+            // Only then is a row of the input one of the table, and sure to be asked for.
+            (self.is_insert() && !self.has_limit && columns.all(|column| !(*column).resjunk))
+                .then(|| RefCell::new(Ahead::new(self.top)))
         };
         self.ahead.get_or_init(open).as_ref()
     }
 
-    /// Takes one more row from the input early, unless anything could tell, or the rows so taken
-    /// fill `memory`. Shows it to `preview` with the table that it is bound for.
-    pub fn read_ahead(&self, memory: usize, preview: impl FnOnce(&Table, Row)) -> bool {
-        let Some(ahead) = self.ahead() else { return false };
-        // SAFETY: the slots are like the input's own, and the executor drops them at its end.
-        unsafe {
-            let Ahead { memory: context, is_open, .. } = *ahead.borrow();
-            if !is_open || sys::MemoryContextMemAllocated(context, false) > memory {
-                return false;
-            }
-            let slot = pg_guard_ffi_boundary(|| self.pull());
-            if is_empty(slot) {
-                let mut ahead = ahead.borrow_mut();
-                ahead.rows.push_back(ptr::null_mut());
-                ahead.is_open = false;
-                return false;
-            }
-            let (state, kind) = ((*self.top).ps.state, (*slot).tts_ops);
-            let spare = ahead.borrow_mut().spare.pop_if(|spare| (**spare).tts_ops == kind);
-            let mut copy = spare.unwrap_or_else(|| {
-                let (slots, columns) =
-                    (&raw mut (*state).es_tupleTable, (*slot).tts_tupleDescriptor);
-                memory::within(context, || sys::ExecAllocTableSlot(slots, columns, kind))
-            });
-            sys::brisk_copy_slot(copy, slot);
-            ahead.borrow_mut().rows.push_back(copy);
+    /// The memory that the rows taken early fill.
+    pub fn bytes_ahead(&self) -> usize {
+        self.ahead.get().and_then(Option::as_ref).map_or(0, |ahead| ahead.borrow().bytes())
+    }
 
-            let table = Table::new(sys::brisk_route(self.top, &mut copy));
-            // A partition's trigger must run before the input makes another row.
-            ahead.borrow_mut().is_open = !table.acts_on_rows();
-            let columns = (*copy).tts_nvalid as usize;
-            preview(&table, Row::new((*copy).tts_values, (*copy).tts_isnull, columns));
-        }
-        true
+    /// Takes one more row from the input early, if there is one and it can. Shows it to `preview`,
+    /// with its table if that is known among the target's `leaves`.
+    pub fn read_ahead(&self, leaves: usize, preview: impl FnOnce(Option<(&Table, Row)>)) {
+        let Some(ahead) = self.ahead().filter(|ahead| ahead.borrow().has_room()) else { return };
+        // SAFETY: each step takes what the one before has just given.
+        let routed = unsafe {
+            let slot = pg_guard_ffi_boundary(|| self.pull());
+            let mut ahead = ahead.borrow_mut();
+            let Some(copy) = ahead.keep(slot) else { return };
+            ahead.route(copy, leaves)
+        };
+        preview(routed.as_ref().map(|(table, row)| (table, *row)));
     }
 
     #[inline]
     fn take_early_row(&self) -> Option<Slot> {
-        let mut ahead = self.ahead.get()?.as_ref()?.borrow_mut();
-        let next = ahead.rows.pop_front();
-        if let Some(done) = std::mem::replace(&mut ahead.lent, next).filter(|slot| !slot.is_null())
-        {
-            // SAFETY: the top node is done with that row.
-            unsafe { sys::brisk_clear_slot(done) };
-            ahead.spare.push(done);
-        }
-        next
+        self.ahead.get()?.as_ref()?.borrow_mut().take()
     }
 }
 

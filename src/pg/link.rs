@@ -31,6 +31,7 @@ impl Link {
         if length > 0 {
             // SAFETY: a message stays valid until the next is received.
             let message: &[u8] = unsafe { slice::from_raw_parts(data.cast(), length) };
+            brisk_memory::grow(length, || items.try_reserve_exact(length / size_of::<T>()));
             items.extend_from_slice(bytemuck::cast_slice(message));
         }
     }

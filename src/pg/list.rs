@@ -49,7 +49,7 @@ pub(super) unsafe fn integers(list: *const sys::List) -> impl Iterator<Item = i3
 /// `list` is null or a list.
 pub(super) unsafe fn length(list: *const sys::List) -> usize {
     // SAFETY: as the caller promises.
-    unsafe { cells(list, 0).count() }
+    unsafe { list.as_ref() }.map_or(0, |list| list.length as usize)
 }
 
 /// In the current memory context.

@@ -4,6 +4,8 @@
 //! The abort then releases pins, locks, files and workers, so a guard that is dropped during a
 //! panic leaves them alone.
 
+pub mod acts;
+mod ahead;
 pub mod am;
 pub mod background;
 pub mod btree;
@@ -44,6 +46,7 @@ pub mod input;
 pub mod layout;
 pub mod link;
 mod list;
+pub mod local;
 pub mod memory;
 pub mod order;
 pub mod page;

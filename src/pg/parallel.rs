@@ -16,6 +16,9 @@ const QUEUE_BYTES: (usize, usize) = (128 << 10, 1 << 20);
 /// A queue from the leader carries only plans.
 const PLAN_QUEUE_BYTES: usize = 16 << 10;
 
+/// More than the server shares for its own sake, for each worker.
+const SERVER_BYTES: usize = 256 << 10;
+
 /// The entries in the shared segment's table of contents.
 #[derive(Clone, Copy)]
 enum Chunk {
@@ -157,6 +160,7 @@ pub struct Crew {
 
 impl Crew {
     /// Starts up to `wanted` workers at the function that [`export_worker`] exported as `entry`.
+    /// `None` if there is no worker or no shared memory to be had.
     pub fn launch(source: &Source, wanted: usize, entry: &CStr, job: &[u8]) -> Option<Self> {
         if wanted == 0 {
             return None;
@@ -176,6 +180,9 @@ impl Crew {
                 (Chunk::Usage, wanted * size_of::<Usage>()),
                 (Chunk::Query, query.count_bytes() + 1),
             ];
+            // The server would raise an error if the system refused, and may well need no workers.
+            let bytes = chunks.iter().map(|chunk| chunk.1).sum::<usize>() + SERVER_BYTES * wanted;
+            sys::dsm_detach(sys::brisk_try_segment(bytes, ptr::null_mut()).as_mut()?);
             sys::EnterParallelMode();
             let context = sys::CreateParallelContext(
                 super::session::library_path().as_ptr(),

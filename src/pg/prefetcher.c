@@ -55,7 +55,7 @@ typedef struct Queue
 static dsm_segment *segment;
 
 static void
-ask_for_worker(void)
+ask_for_worker(const char *library)
 {
 	BackgroundWorker worker = {
 		.bgw_name = "pg_brisk prefetcher",
@@ -63,7 +63,6 @@ ask_for_worker(void)
 		.bgw_flags = BGWORKER_SHMEM_ACCESS,
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
 		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "pg_brisk",
 		.bgw_function_name = "brisk_prefetch_worker",
 	};
 
@@ -71,7 +70,7 @@ ask_for_worker(void)
 	{
 		Queue	   *queue;
 
-		segment = dsm_create(sizeof(Queue), DSM_CREATE_NULL_IF_MAXSEGMENTS);
+		segment = brisk_try_segment(sizeof(Queue), NULL);
 		if (segment == NULL)
 			return;
 		dsm_pin_mapping(segment);
@@ -80,6 +79,7 @@ ask_for_worker(void)
 		pg_atomic_init_u32(&queue->sent, 0);
 		pg_atomic_init_u32(&queue->taken, 0);
 	}
+	strlcpy(worker.bgw_library_name, library, sizeof(worker.bgw_library_name));
 	worker.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(segment));
 	(void) RegisterDynamicBackgroundWorker(&worker, NULL);
 }
@@ -97,18 +97,18 @@ is_in_shared_buffers(BufferTag *tag)
 }
 
 /*
- * The worker starts its reads in groups, so may_delegate says that the caller looks further ahead than
- * a few of those.
+ * The worker starts its reads in groups, so only a caller that looks further ahead than a few of those
+ * names the library in which the worker can find us.
  */
 BriskRead
-brisk_start_read(Relation index, BlockNumber block, bool may_delegate)
+brisk_start_read(Relation index, BlockNumber block, const char *library)
 {
 	static uint32 own_reads;
 	Queue	   *queue = segment != NULL ? dsm_segment_address(segment) : NULL;
 	uint32		worker = queue != NULL ? pg_atomic_read_u32(&queue->worker) : 0;
 	uint32		sent = queue != NULL ? pg_atomic_read_u32(&queue->sent) : 0;
+	bool		may_delegate = library != NULL && HAS_KERNEL_CACHE && !RelationUsesLocalBuffers(index);
 
-	may_delegate &= HAS_KERNEL_CACHE && !RelationUsesLocalBuffers(index);
 	if (may_delegate && worker != 0 && sent - pg_atomic_read_u32(&queue->taken) < RING)
 	{
 		MAKE_TAG(queue->ring[sent % RING], index, block);
@@ -124,7 +124,7 @@ brisk_start_read(Relation index, BlockNumber block, bool may_delegate)
 	if (!PrefetchBuffer(index, MAIN_FORKNUM, block).initiated_io)
 		return BRISK_READ_NONE;
 	if (may_delegate && worker == 0 && ++own_reads % REQUEST_INTERVAL == FIRST_REQUEST)
-		ask_for_worker();
+		ask_for_worker(library);
 	return BRISK_READ_OWN;
 }
 

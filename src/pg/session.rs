@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
+use std::sync::LazyLock;
 
 use super::guard::guard;
 use super::relation::Table;
@@ -56,11 +57,12 @@ pub fn transaction() -> u32 {
 /// The path by which this process loaded us. Our bare name may not be on `dynamic_library_path`.
 pub(super) fn library_path() -> &'static CStr {
     // SAFETY: the call fills the struct, with a name that lasts while we are loaded.
-    unsafe {
+    static PATH: LazyLock<&CStr> = LazyLock::new(|| unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
         assert!(libc::dladdr(library_path as *const c_void, &mut found) != 0);
         CStr::from_ptr(found.dli_fname)
-    }
+    });
+    *PATH
 }
 
 /// The same for a background worker, which has room only for a short path before PostgreSQL 17.

@@ -42,6 +42,52 @@ brisk_try(void (*function) (void *), void *argument)
 	return error;
 }
 
+typedef struct SegmentRequest
+{
+	Size		bytes;
+	dsm_segment *segment;
+} SegmentRequest;
+
+static void
+create_segment(void *argument)
+{
+	SegmentRequest *request = argument;
+
+	request->segment = dsm_create(request->bytes, DSM_CREATE_NULL_IF_MAXSEGMENTS);
+	if (request->segment != NULL)
+		dsm_pin_mapping(request->segment);
+}
+
+/*
+ * Like dsm_create, but returns NULL whatever the system's reason to refuse, and may set *reason to it.
+ * That error needs no subtransaction, which a parallel query could not start: it comes with no lock
+ * held, and all that it leaves belongs to a resource owner of our own.
+ */
+dsm_segment *
+brisk_try_segment(Size bytes, const char **reason)
+{
+	ResourceOwner outer = CurrentResourceOwner;
+	ResourceOwner owner = ResourceOwnerCreate(outer, "pg_brisk segment");
+	SegmentRequest request = {.bytes = bytes};
+	uint32		holdoffs = InterruptHoldoffCount;
+	ErrorData  *error;
+
+	/* A cancel must not be taken for a refusal. */
+	HOLD_INTERRUPTS();
+	CurrentResourceOwner = owner;
+	error = brisk_try(create_segment, &request);
+	CurrentResourceOwner = outer;
+	InterruptHoldoffCount = holdoffs;
+	for (int phase = RESOURCE_RELEASE_BEFORE_LOCKS; phase <= RESOURCE_RELEASE_AFTER_LOCKS; phase++)
+		ResourceOwnerRelease(owner, phase, false, false);
+	ResourceOwnerDelete(owner);
+	if (request.segment != NULL)
+		dsm_unpin_mapping(request.segment);
+	if (error != NULL && reason != NULL)
+		*reason = error->message;
+	return request.segment;
+}
+
 /* Has the WAL writer write what we have logged, as it does after an asynchronous commit. */
 void
 brisk_nudge_wal_writer(void)

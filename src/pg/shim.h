@@ -16,9 +16,11 @@
 #include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/partition.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "commands/tablespace.h"
+#include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -31,9 +33,13 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "optimizer/planner.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "partitioning/partdesc.h"
 #include "postmaster/bgworker.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/dsm.h"
 #include "storage/fd.h"
 #include "storage/freespace.h"
 #include "storage/ipc.h"
@@ -42,6 +48,7 @@
 #include "storage/procarray.h"
 #include "storage/sharedfileset.h"
 #include "storage/sinval.h"
+#include "tcop/pquery.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/array.h"
@@ -55,6 +62,7 @@
 #include "utils/memutils.h"
 #include "utils/multirangetypes.h"
 #include "utils/rangetypes.h"
+#include "utils/resowner.h"
 #include "utils/selfuncs.h"
 #include "utils/snapmgr.h"
 #include "utils/sortsupport.h"
@@ -64,6 +72,7 @@
 
 /* Returns a copy of the ERROR that the function raised, or NULL. */
 ErrorData  *brisk_try(void (*function) (void *), void *argument);
+dsm_segment *brisk_try_segment(Size bytes, const char **reason);
 void		brisk_nudge_wal_writer(void);
 void		brisk_pause_point(void);
 void		brisk_connect_worker(Oid database);
@@ -137,7 +146,7 @@ typedef enum BriskRead
 	BRISK_READ_DELEGATED,
 } BriskRead;
 
-BriskRead	brisk_start_read(Relation index, BlockNumber block, bool may_delegate);
+BriskRead	brisk_start_read(Relation index, BlockNumber block, const char *library);
 void		brisk_serve_reads(Datum handle);
 
 typedef struct BriskBtree
@@ -146,13 +155,16 @@ typedef struct BriskBtree
 	Relation	index;
 	void	   *key;
 	BlockNumber last_leaf;
-	bool		may_delegate;
+	/* NULL unless a worker may start its reads. */
+	const char *worker_library;
 } BriskBtree;
 
 void	   *brisk_btree_key(Relation index);
 BriskRead	brisk_btree_prefetch_tuples(BriskBtree *tree, IndexTuple *next, IndexTuple end);
 BriskRead	brisk_btree_prefetch_row(BriskBtree *tree, const Datum *values, const bool *isnull);
-IndexTuple	brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged);
+IndexTuple	brisk_btree_end_of_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end);
+IndexTuple	brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged,
+								  bool *is_overfull);
 
 typedef struct BriskBtreePlan
 {
@@ -167,9 +179,12 @@ IndexTuple	brisk_btree_separate(Relation index, IndexTuple left, IndexTuple righ
 void		brisk_btree_refuse_duplicate(Relation table, Relation index, Datum *values, bool *isnull);
 bool		brisk_is_being_reindexed(Oid index);
 
-bool		brisk_ends_with_indexes(ModifyTableState *state);
-bool		brisk_may_read_ahead(ModifyTableState *state);
-Relation	brisk_route(ModifyTableState *state, TupleTableSlot **row);
+void		brisk_walk_expression(Node *node, bool (*visit) (Node *, void *), void *context);
+void		brisk_walk_plan(PlanState *state, bool (*visit) (PlanState *, void *), void *context);
+List	   *brisk_domain_checks(Oid domain);
+bool		brisk_is_bare_table(Oid table);
+TupleTableSlot *brisk_row_of_partition(ResultRelInfo *partition, TupleTableSlot *row, EState *estate);
+void		brisk_deform_slot(TupleTableSlot *slot);
 void		brisk_clear_slot(TupleTableSlot *slot);
 void		brisk_copy_slot(TupleTableSlot *to, TupleTableSlot *from);
 
@@ -182,7 +197,19 @@ typedef struct BriskCopyLine
 	char		text[112];
 } BriskCopyLine;
 
-bool		brisk_is_called_by_copy(void);
+typedef struct BriskCopy
+{
+	Relation	table;
+	/* The numbers of the columns that it reads. */
+	List	   *columns;
+	Node	   *condition;
+	/* Whether a line can ask for the default of any column. */
+	bool		has_default_marker;
+	bool		is_frozen;
+} BriskCopy;
+
+bool		brisk_is_called_by_copy(const ErrorContextCallback *callers);
+BriskCopy	brisk_calling_copy(void);
 void		brisk_save_copy_line(BriskCopyLine *line);
 void		brisk_report_copy_line(void *line);
 HeapTuple	brisk_next_new_row(Relation table, ItemPointer tid, CommandId command);
@@ -211,6 +238,8 @@ typedef struct BriskBlocks
 {
 	Relation	table;
 	Snapshot	snapshot;
+	/* The snapshot's xmin, as a full id. */
+	uint64		horizon;
 	BufferAccessStrategy strategy;
 	Buffer		buffer;
 	Buffer		map;
@@ -219,6 +248,8 @@ typedef struct BriskBlocks
 typedef struct BriskBlock
 {
 	XLogRecPtr	lsn;
+	/* Of the rows that are not frozen, if is_all_visible. */
+	uint64		newest_writer;
 	int			rows;
 	bool		is_all_visible;
 } BriskBlock;
@@ -226,11 +257,13 @@ typedef struct BriskBlock
 void		brisk_blocks_open(BriskBlocks *reader, Relation table, Snapshot snapshot);
 void		brisk_blocks_begin_scan(BriskBlocks *reader);
 bool		brisk_blocks_trusts_map(const BriskBlocks *reader);
+void		brisk_blocks_unpin(Buffer *buffer);
+bool		brisk_is_column_altered(Oid table, AttrNumber column);
 void		brisk_blocks_close(BriskBlocks *reader);
 uint32		brisk_blocks_map(BriskBlocks *reader, BlockNumber first, XLogRecPtr *lsn);
 uint32		brisk_blocks_unchanged(BriskBlocks *reader, BlockNumber first, uint32 blocks, const XLogRecPtr *lsns);
-BriskBlock	brisk_blocks_read(BriskBlocks *reader, BlockNumber block, const AttrNumber *columns, int count,
-							  Datum *values, bool *nulls);
+BriskBlock	brisk_blocks_read(BriskBlocks *reader, BlockNumber block, AttrNumber too_wide, const AttrNumber *columns,
+							  int count, Datum *values, bool *nulls, OffsetNumber *offsets);
 uint64		brisk_blocks_layout(Relation table, const AttrNumber *columns, int count);
 
 uint64		brisk_parse_table_column(const char *name);
@@ -254,8 +287,9 @@ typedef struct BriskCondition
 
 bool		brisk_is_simple_condition(Expr *clause);
 bool		brisk_is_simple_aggregate(Expr *expression, Var **argument);
-bool brisk_may_prune_later(RelOptInfo *table);
-void brisk_require_execute(Oid aggregate);
+bool		brisk_operand_may_fail(Expr *clause);
+bool		brisk_may_prune_later(RelOptInfo *table);
+void		brisk_require_execute(Oid aggregate);
 BriskCondition *brisk_prepare_condition(Expr *clause, PlanState *node);
 Datum		brisk_evaluate(ExprState *expression, ExprContext *context, bool *is_null);
 void		brisk_test_values(BriskCondition *condition, Datum operand, const Datum *values, uint8 *mask, size_t count);

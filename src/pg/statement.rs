@@ -2,10 +2,11 @@
 
 use std::ptr;
 
+use super::acts::Walk;
 use super::copy::{CopyIn, Line};
 use super::guard::{Failure, attempt};
 use super::input::Input;
-use super::relation::{Index, Table};
+use super::relation::{Held, Index, Table};
 use super::tuple::Tid;
 use super::value::Row;
 use super::{Oid, memory, sys};
@@ -67,7 +68,7 @@ pub struct Statement {
     pub(super) command: sys::CommandId,
     memory: sys::MemoryContext,
     user: (Oid, i32),
-    callers: *mut sys::ErrorContextCallback,
+    pub(super) callers: *mut sys::ErrorContextCallback,
 }
 
 impl Statement {
@@ -155,36 +156,64 @@ impl Statement {
     /// queries reach `aminsert` too.
     #[inline]
     pub fn makes(&self, insertion: &Insertion) -> bool {
-        // SAFETY: the server passes its struct, or null. The other call only reads variables.
-        unsafe {
-            insertion.info.as_ref().is_some_and(|info| match self.origin {
-                Origin::Plan(_) => info.ii_Context == self.memory,
-                Origin::Copy(_) => sys::bare::brisk_is_called_by_copy(),
-            })
-        }
+        // SAFETY: the server passes its struct, or null.
+        unsafe { insertion.info.as_ref() }.is_some_and(|info| match &self.origin {
+            Origin::Plan(_) => info.ii_Context == self.memory,
+            Origin::Copy(copy) => copy.is_calling(self.callers),
+        })
     }
 
     pub fn is_seen_by(&self, reader: Reader) -> bool {
-        reader.command > self.command
+        reader.command > self.command || self.copy().is_some_and(CopyIn::is_frozen)
     }
 
     pub fn has_conflict_clause(&self) -> bool {
         self.input().is_some_and(Input::has_conflict_clause)
     }
 
-    /// Whether the statement can do without the table's new entries until its rows are made.
-    pub fn may_defer(&self, table: &Table) -> bool {
-        table.is_user_heap()
-            && !table.has_before_row_triggers()
-            && match &self.origin {
-                Origin::Plan(input) => !input.has_conflict_clause(),
-                Origin::Copy(copy) => !copy.fires_after_triggers(table),
-            }
+    /// Whether it is an INSERT or a COPY.
+    pub fn only_inserts(&self) -> bool {
+        self.input().is_none_or(Input::is_insert)
     }
 
-    /// Whether a row that has a duplicate key would fail in the same way if that were found later.
-    pub fn may_defer_checks(&self, table: &Table) -> bool {
-        !table.has_trigger_conditions() && self.input().is_none_or(Input::is_plain_insert)
+    /// An UPDATE inserts a row that moves to another partition.
+    pub fn may_insert(&self) -> bool {
+        self.input().is_none_or(|input| !input.is_update())
+            || self.root().is_some_and(|root| root.is_partitioned())
+    }
+
+    /// Whether it evaluates nothing for a row once that row's entries are made, triggers apart.
+    pub fn ends_with_indexes(&self) -> bool {
+        self.input().is_none_or(Input::ends_with_indexes)
+    }
+
+    /// The table that it names. A COPY may not have found that yet.
+    pub fn root(&self) -> Option<Held<Table>> {
+        match &self.origin {
+            Origin::Plan(input) => Some(input.root()),
+            Origin::Copy(copy) => copy.target().map(Table::hold),
+        }
+    }
+
+    /// Visits that, and the tables under it that the statement changes without routing rows.
+    pub fn for_each_target(&self, visit: impl FnMut(&Table)) {
+        match &self.origin {
+            Origin::Plan(input) => input.for_each_target(visit),
+            Origin::Copy(copy) => copy.target().into_iter().for_each(visit),
+        }
+    }
+
+    /// Walks what makes its rows.
+    pub fn walk_input(&self, walk: &mut Walk) {
+        match &self.origin {
+            Origin::Plan(input) => input.walk(walk),
+            Origin::Copy(copy) => copy.walk(self.callers, walk),
+        }
+    }
+
+    /// Walks what it does with each, apart from what the tables do.
+    pub fn walk_output(&self, walk: &mut Walk) {
+        self.input().into_iter().for_each(|input| input.walk_output(walk));
     }
 
     /// Visits the indexes that the statement has opened since the last call, and perhaps others.

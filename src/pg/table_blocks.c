@@ -9,11 +9,15 @@
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 void
 brisk_blocks_open(BriskBlocks *reader, Relation table, Snapshot snapshot)
 {
+	FullTransactionId next = ReadNextFullTransactionId();
+
 	*reader = (BriskBlocks) {.table = table, .snapshot = snapshot};
+	reader->horizon = U64FromFullTransactionId(next) - (XidFromFullTransactionId(next) - snapshot->xmin);
 	/* As in a sequential scan, a large table must not push all else out of shared buffers. */
 	if (RelationGetNumberOfBlocks(table) > (BlockNumber) NBuffers / 4)
 		reader->strategy = GetAccessStrategy(BAS_BULKREAD);
@@ -37,12 +41,18 @@ brisk_blocks_trusts_map(const BriskBlocks *reader)
 	return reader->snapshot->snapshot_type == SNAPSHOT_MVCC && !IsolationIsSerializable();
 }
 
+void
+brisk_blocks_unpin(Buffer *buffer)
+{
+	if (BufferIsValid(*buffer))
+		ReleaseBuffer(*buffer);
+	*buffer = InvalidBuffer;
+}
+
 static Page
 pin(BriskBlocks *reader, BlockNumber block)
 {
-	if (BufferIsValid(reader->buffer))
-		ReleaseBuffer(reader->buffer);
-	reader->buffer = InvalidBuffer;
+	brisk_blocks_unpin(&reader->buffer);
 	reader->buffer = ReadBufferExtended(reader->table, MAIN_FORKNUM, block, RBM_NORMAL, reader->strategy);
 	return BufferGetPage(reader->buffer);
 }
@@ -50,12 +60,23 @@ pin(BriskBlocks *reader, BlockNumber block)
 void
 brisk_blocks_close(BriskBlocks *reader)
 {
-	if (BufferIsValid(reader->buffer))
-		ReleaseBuffer(reader->buffer);
-	if (BufferIsValid(reader->map))
-		ReleaseBuffer(reader->map);
+	brisk_blocks_unpin(&reader->buffer);
+	brisk_blocks_unpin(&reader->map);
 	if (reader->strategy != NULL)
 		FreeAccessStrategy(reader->strategy);
+}
+
+bool
+brisk_is_column_altered(Oid table, AttrNumber column)
+{
+	HeapTuple	row = SearchSysCache2(ATTNUM, ObjectIdGetDatum(table), Int16GetDatum(column));
+	bool		is_altered;
+
+	if (row == NULL)
+		elog(ERROR, "relation %u has no column %d", table, column);
+	is_altered = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
+	ReleaseSysCache(row);
+	return is_altered;
 }
 
 /*
@@ -142,9 +163,13 @@ read_column(TupleDesc desc, AttrNumber number, Cursor *rows, int count, Datum *r
 /*
  * Reads some columns of the rows that the snapshot sees. Each column has BRISK_BLOCK_ROWS places in
  * the arrays, and the values last until the next block is pinned.
+ *
+ * If too_wide is not zero, it reads nothing unless the block is all-visible, the snapshot sees every row,
+ * and each has fewer columns than that.
  */
 BriskBlock
-brisk_blocks_read(BriskBlocks *reader, BlockNumber block, const AttrNumber *columns, int count, Datum *values, bool *nulls)
+brisk_blocks_read(BriskBlocks *reader, BlockNumber block, AttrNumber too_wide, const AttrNumber *columns,
+				  int count, Datum *values, bool *nulls, OffsetNumber *offsets)
 {
 	Page		page = pin(reader, block);
 	Cursor		rows[MaxHeapTuplesPerPage];
@@ -156,7 +181,8 @@ brisk_blocks_read(BriskBlocks *reader, BlockNumber block, const AttrNumber *colu
 
 	StaticAssertStmt(BRISK_BLOCK_ROWS >= MaxHeapTuplesPerPage, "a block's rows fit the arrays");
 	/* The map is pinned before the block is locked, since that may wait for the disk. */
-	(void) visibilitymap_get_status(reader->table, block, &reader->map);
+	if (too_wide != 0)
+		(void) visibilitymap_get_status(reader->table, block, &reader->map);
 	heap_page_prune_opt(reader->table, reader->buffer);
 
 	LockBuffer(reader->buffer, BUFFER_LOCK_SHARE);
@@ -185,10 +211,22 @@ brisk_blocks_read(BriskBlocks *reader, BlockNumber block, const AttrNumber *colu
 		is_visible = sees_all || HeapTupleSatisfiesVisibility(&tuple, reader->snapshot, reader->buffer);
 		if (is_serializable)
 			HeapCheckForSerializableConflictOut(is_visible, reader->table, &tuple, reader->buffer, reader->snapshot);
+		if (result.is_all_visible)
+		{
+			TransactionId writer = HeapTupleHeaderGetXmin(tuple.t_data);
+
+			if (TransactionIdIsNormal(writer))
+				result.newest_writer = Max(result.newest_writer,
+										   reader->horizon + (int32) (writer - reader->snapshot->xmin));
+			result.is_all_visible = is_visible && HeapTupleHeaderGetNatts(tuple.t_data) < too_wide;
+		}
+		offsets[result.rows] = offset;
 		rows[result.rows] = (Cursor) {tuple.t_data, tuple.t_data->t_hoff};
 		result.rows += is_visible;
 	}
 	LockBuffer(reader->buffer, BUFFER_LOCK_UNLOCK);
+	if (too_wide != 0 && !result.is_all_visible)
+		return (BriskBlock) {0};
 
 	for (int i = 0; i < count; i++)
 		last_column = Max(last_column, columns[i]);

@@ -3,12 +3,13 @@
 use std::ffi::CStr;
 
 use brisk_columns::{Blocks, CHUNK_BLOCKS};
+use brisk_memory::BigVec;
 
 use super::heap::Snapshot;
 use super::page::Lsn;
 use super::relation::{Held, Table, printable};
 use super::value::{Storage, Value};
-use super::{BlockNumber, Oid, sys};
+use super::{BlockNumber, OffsetNumber, Oid, sys};
 
 const BLOCK_ROWS: usize = sys::BRISK_BLOCK_ROWS as usize;
 
@@ -50,6 +51,12 @@ impl Table {
         unsafe { sys::brisk_blocks_layout(self.0, columns.as_ptr(), columns.len() as i32) }
     }
 
+    /// Whether this transaction has added the column, or changed its definition.
+    pub fn has_altered(&self, number: ColumnNumber) -> bool {
+        // SAFETY: a column that the table lacks raises an error.
+        unsafe { sys::brisk_is_column_altered(self.oid(), number) }
+    }
+
     /// Its database's OID, and its own.
     pub fn cluster_wide_name(&self) -> [u32; 2] {
         // SAFETY: this is set once, as the backend starts.
@@ -61,15 +68,16 @@ impl Table {
 pub struct BlockReader {
     raw: sys::BriskBlocks,
     pub table: Table,
-    values: Vec<sys::Datum>,
-    nulls: Vec<bool>,
+    values: BigVec<sys::Datum>,
+    nulls: BigVec<bool>,
+    /// Those of the rows of the block that was read last.
+    offsets: BigVec<OffsetNumber>,
 }
 
 /// Some columns of the rows that a snapshot sees in one block.
 pub struct Block<'a> {
     pub rows: usize,
     pub lsn: Lsn,
-    pub is_all_visible: bool,
     values: &'a [sys::Datum],
     nulls: &'a [bool],
 }
@@ -101,7 +109,8 @@ impl BlockReader {
         // SAFETY: as the caller promises. The call fills the struct.
         unsafe {
             sys::brisk_blocks_open(raw.as_mut_ptr(), table, snapshot);
-            Self { raw: raw.assume_init(), table: Table::new(table), values: vec![], nulls: vec![] }
+            let (values, nulls, offsets) = Default::default();
+            Self { raw: raw.assume_init(), table: Table::new(table), values, nulls, offsets }
         }
     }
 
@@ -155,23 +164,72 @@ impl BlockReader {
     /// the reader.
     #[inline]
     pub fn read(&mut self, block: BlockNumber, columns: &[ColumnNumber]) -> Block<'_> {
+        self.read_if(block, None, columns).0
+    }
+
+    /// The same for a block that is all-visible, and that the snapshot sees whole. With it comes the
+    /// last transaction that made one of its rows, as a full id. No row may be `too_wide` columns long.
+    pub fn read_all_visible(
+        &mut self,
+        block: BlockNumber,
+        too_wide: ColumnNumber,
+        columns: &[ColumnNumber],
+    ) -> Option<(Block<'_>, u64)> {
+        let (block, read) = self.read_if(block, Some(too_wide), columns);
+        read.is_all_visible.then_some((block, read.newest_writer))
+    }
+
+    #[inline]
+    fn read_if(
+        &mut self,
+        block: BlockNumber,
+        too_wide: Option<ColumnNumber>,
+        columns: &[ColumnNumber],
+    ) -> (Block<'_>, sys::BriskBlock) {
         let places = self.values.len().max(columns.len() * BLOCK_ROWS);
         self.values.resize(places, sys::Datum::null());
         self.nulls.resize(places, false);
+        self.offsets.resize(BLOCK_ROWS, 0);
         let (values, nulls) = (self.values.as_mut_ptr(), self.nulls.as_mut_ptr());
         // SAFETY: as above. The arrays have room, and a column that the table lacks raises an error.
         let read = unsafe {
             sys::brisk_blocks_read(
                 self.raw(),
                 block,
+                too_wide.unwrap_or(0),
                 columns.as_ptr(),
                 columns.len() as i32,
                 values,
                 nulls,
+                self.offsets.as_mut_ptr(),
             )
         };
-        let sys::BriskBlock { lsn, rows, is_all_visible } = read;
-        Block { rows: rows as usize, lsn, is_all_visible, values: &self.values, nulls: &self.nulls }
+        let (rows, lsn) = (read.rows as usize, read.lsn);
+        (Block { rows, lsn, values: &self.values, nulls: &self.nulls }, read)
+    }
+
+    /// Where a row of the block that was read last is.
+    pub fn offset_of(&self, row: usize) -> OffsetNumber {
+        self.offsets[row]
+    }
+
+    /// The snapshot sees what all transactions before this full id have committed.
+    pub fn horizon(&self) -> u64 {
+        self.raw.horizon
+    }
+
+    /// Lets go of the block that was read last.
+    pub fn unpin_block(&mut self) {
+        // SAFETY: the reader is open.
+        unsafe { sys::brisk_blocks_unpin(&raw mut (*self.raw()).buffer) }
+    }
+
+    /// Lets go of all that it can get again.
+    pub fn let_go(&mut self) {
+        self.unpin_block();
+        // SAFETY: the reader is open.
+        unsafe { sys::brisk_blocks_unpin(&raw mut (*self.raw()).map) };
+        (self.values, self.nulls, self.offsets) = Default::default();
     }
 
     pub fn close(&mut self) {

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::{fmt, slice};
 
 use brisk_keys::Bytes;
+use brisk_memory::BigVec;
 use bytemuck::pod_read_unaligned as read;
 use smallvec::SmallVec;
 
@@ -202,7 +203,8 @@ impl<'a> Tuple<'a> {
         Some(match stored[0] & 3 {
             UNCOMPRESSED => Cow::Borrowed(&stored[4..]),
             COMPRESSED => Cow::Owned(memory::in_temporary_context(|| {
-                Value::from_pointer(Aligned::new(&[stored]).as_ptr::<u8>()).varlena().to_vec()
+                BigVec::from(Value::from_pointer(Aligned::new(&[stored]).as_ptr::<u8>()).varlena())
+                    .into()
             })),
             _ => Cow::Borrowed(&stored[1..]),
         })

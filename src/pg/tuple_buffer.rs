@@ -29,6 +29,11 @@ impl<'a> Tuples<'a> {
         std::iter::from_fn(move || self.take_first())
     }
 
+    /// Those that come before `rest`, which is an end of these.
+    pub(super) fn before(self, rest: Self) -> Self {
+        Self(&self.0[..self.0.len() - rest.0.len()])
+    }
+
     #[inline]
     pub(super) fn bounds(self) -> (sys::IndexTuple, sys::IndexTuple) {
         let range = self.0.as_ptr_range();

@@ -5,6 +5,8 @@ use std::{ptr, slice};
 
 use brisk_keys::encode::{Inet, Interval};
 
+use brisk_memory::BigVec;
+
 use super::memory::{Aligned, in_temporary_context};
 use super::{Oid, sys};
 
@@ -131,8 +133,8 @@ impl<'a> Value<'a> {
     }
 
     #[inline(never)]
-    fn detoasted_copy(self) -> Vec<u8> {
-        in_temporary_context(|| self.detoasted().to_vec())
+    fn detoasted_copy(self) -> BigVec<u8> {
+        in_temporary_context(|| BigVec::from(self.detoasted()))
     }
 
     /// A C string, or a name.
@@ -188,10 +190,11 @@ impl<'a> Value<'a> {
         }))
     }
 
-    /// A text, for a message.
+    /// The start of a text, for a message.
     pub fn printable_text(self) -> String {
+        let text = self.varlena();
         super::relation::printable(
-            &std::ffi::CString::new(self.varlena()).expect("text has no zero byte"),
+            &std::ffi::CString::new(&text[..text.len().min(1024)]).expect("text has no zero byte"),
         )
     }
 
@@ -312,7 +315,7 @@ impl<'a> Value<'a> {
 
     /// [`Self::elements`] of a copy, which lasts as long as the current memory context.
     pub fn copied_elements<'b>(self) -> Vec<Value<'b>> {
-        Value::from_varlena(self.varlena()).elements().collect()
+        Value::from_varlena(self.varlena()).elements().collect::<BigVec<_>>().into()
     }
 
     /// The elements of an array, NULLs left out.

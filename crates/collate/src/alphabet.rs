@@ -5,6 +5,8 @@
 
 use std::cmp::Ordering;
 
+use brisk_memory::BigVec;
+
 use crate::encoding::Code;
 
 /// Compares the two texts that these parts make up.
@@ -16,7 +18,7 @@ pub(crate) struct Character {
 }
 
 /// Characters that are one letter, by accent and then by case. Those of a case compare as equal.
-type Letter = Vec<Vec<Vec<Character>>>;
+type Letter = BigVec<BigVec<BigVec<Character>>>;
 
 pub(crate) enum Kind {
     /// The comparator never notices it.
@@ -28,9 +30,9 @@ pub(crate) enum Kind {
 }
 
 pub(crate) struct Alphabet {
-    letters: Vec<Letter>,
+    letters: BigVec<Letter>,
     /// Each with whether it is ever noticed.
-    ignored: Vec<(Code, bool)>,
+    ignored: BigVec<(Code, bool)>,
     /// `a` and `A`, the lesser first.
     cases: [&'static [u8]; 2],
     /// Whether a row of digits counts as one number.
@@ -42,8 +44,8 @@ impl Alphabet {
     pub fn new(ask: &mut Ask) -> Self {
         let is_lower_first = ask([b"a", b""], [b"A", b""]).is_le();
         Self {
-            letters: vec![],
-            ignored: vec![],
+            letters: BigVec::new(),
+            ignored: BigVec::new(),
             cases: if is_lower_first { [b"a", b"A"] } else { [b"A", b"a"] },
             is_numeric: ask([b"9", b""], [b"10", b""]).is_lt(),
             characters: 0,
@@ -102,9 +104,13 @@ fn outweighs(ask: &mut Ask, up: [[&[u8]; 2]; 2], down: [[&[u8]; 2]; 2]) -> Order
 }
 
 /// The group that `order` finds equal, or else a new one in its place.
-fn find<T>(groups: &mut Vec<Vec<T>>, order: impl FnMut(&Vec<T>) -> Ordering) -> &mut Vec<T> {
-    match groups.binary_search_by(order) {
-        Ok(at) => &mut groups[at],
-        Err(at) => groups.insert_mut(at, Vec::with_capacity(1)),
-    }
+fn find<T>(
+    groups: &mut BigVec<BigVec<T>>,
+    order: impl FnMut(&BigVec<T>) -> Ordering,
+) -> &mut BigVec<T> {
+    let at = groups.binary_search_by(order).unwrap_or_else(|at| {
+        groups.insert(at, BigVec::with_capacity(1));
+        at
+    });
+    &mut groups[at]
 }

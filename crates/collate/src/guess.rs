@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 
 use brisk_keys::Bytes;
+use brisk_memory::BigVec;
 
 use crate::alphabet::{Alphabet, Character, Kind};
 use crate::encoding::{CODES, Code, Encoding};
@@ -44,7 +45,7 @@ pub struct Guess {
     is_wide: bool,
     is_numeric: bool,
     /// The accents and the cases of the text at hand.
-    marks: [Vec<u8>; 2],
+    marks: [BigVec<u8>; 2],
     /// Unknown characters: those of ASCII, and then the others as they were met.
     wanted: std::collections::VecDeque<Character>,
     /// The comparisons that learning may spend.
@@ -95,13 +96,13 @@ impl Guess {
     /// Notes each accent and each case on the way, after a byte that falls as its position rises.
     fn write_slowly(&mut self, text: &[u8], limit: usize, key: &mut Bytes) {
         let (mut rest, mut flags, mut place) = (text, 0, u8::MAX);
-        self.marks.iter_mut().for_each(Vec::clear);
+        self.marks.iter_mut().for_each(BigVec::clear);
         while !rest.is_empty() {
             if key.len() >= limit {
                 return;
             }
             if self.is_numeric && rest[0].is_ascii_digit() {
-                flags |= self.write_number(&mut rest, key);
+                flags |= self.write_number(&mut rest, limit, key);
                 continue;
             }
             let (code, bytes) = self.encoding.take(&mut rest);
@@ -114,7 +115,7 @@ impl Guess {
             if weights.variant != 0 {
                 let ranks = [weights.variant >> 4, weights.variant & 15];
                 for (marks, rank) in self.marks.iter_mut().zip(ranks).filter(|it| it.1 != 0) {
-                    marks.extend([place, rank]);
+                    marks.extend_from_slice(&[place, rank]);
                 }
             }
             place -= u8::from(weights.letter != 0 && place > 1);
@@ -133,10 +134,11 @@ impl Guess {
         let letter = weights.letter;
         if weights.flags & IS_WANTED == 0 && code < CODES - 1 {
             weights.flags |= IS_WANTED;
-            let character = Character { code, bytes: bytes.into() };
+            let (character, wanted) = (Character { code, bytes: bytes.into() }, &mut self.wanted);
+            brisk_memory::grow(wanted.len() * size_of::<Character>(), || wanted.try_reserve(1));
             match code < 128 {
-                true => self.wanted.push_front(character),
-                false => self.wanted.push_back(character),
+                true => wanted.push_front(character),
+                false => wanted.push_back(character),
             }
         }
         self.write_letter(letter, key);
@@ -145,13 +147,13 @@ impl Guess {
     }
 
     /// Takes a row of digits off `text`. Leading zeros count only between otherwise equal texts.
-    fn write_number(&mut self, text: &mut &[u8], key: &mut Bytes) -> u8 {
+    fn write_number(&mut self, text: &mut &[u8], limit: usize, key: &mut Bytes) -> u8 {
         let length = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let zeros = text[..length].iter().take_while(|&&byte| byte == b'0').count();
         let letter = self.table.entry(b'0'.into()).letter;
         self.write_letter(letter, key);
         key.push((length - zeros).min(u8::MAX.into()) as u8);
-        key.extend_from_slice(&text[zeros..length]);
+        key.extend_from_slice(&text[zeros..length.min(zeros.saturating_add(limit))]);
         *text = &text[length..];
         if zeros > 0 { IS_IGNORABLE } else { 0 }
     }

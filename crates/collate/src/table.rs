@@ -1,5 +1,7 @@
 //! Each character's weights, by its code. Only the stretches of codes that have been met take memory.
 
+use brisk_memory::BigVec;
+
 use crate::encoding::Code;
 
 const PAGE: usize = 128;
@@ -23,7 +25,7 @@ pub(crate) struct Weights {
 
 #[derive(Default)]
 pub(crate) struct Table {
-    pages: Vec<Option<Box<[Weights; PAGE]>>>,
+    pages: BigVec<Option<Box<[Weights; PAGE]>>>,
     /// How many codes have an entry.
     pub entries: usize,
 }

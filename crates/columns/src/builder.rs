@@ -1,5 +1,6 @@
 //! Makes the stored form of a chunk.
 
+use brisk_memory::BigVec;
 use bytemuck::{Pod, bytes_of, cast_slice};
 use hashbrown::HashMap;
 
@@ -8,11 +9,11 @@ use crate::{Header, Shape};
 
 #[derive(Default)]
 pub struct Column {
-    words: Vec<Option<i64>>,
+    words: BigVec<Option<i64>>,
     numbers: HashMap<Box<[u8]>, u32>,
     /// In units of eight bytes.
-    starts: Vec<u32>,
-    images: Vec<u8>,
+    starts: BigVec<u32>,
+    images: BigVec<u8>,
 }
 
 impl Column {
@@ -26,6 +27,9 @@ impl Column {
     pub fn push_image(&mut self, image: Option<&[u8]>) {
         let Self { words, numbers, starts, images } = self;
         let number = |image: &[u8]| {
+            if numbers.len() == numbers.capacity() {
+                brisk_memory::grow(64 * numbers.len(), || numbers.try_reserve(1));
+            }
             *numbers.entry_ref(image).or_insert_with(|| {
                 starts.push((images.len() / 8) as u32);
                 append(images, image);
@@ -35,7 +39,7 @@ impl Column {
         words.push(image.map(number).map(i64::from));
     }
 
-    fn write(&self, out: &mut Vec<u8>) -> Shape {
+    fn write(&self, out: &mut BigVec<u8>) -> Shape {
         let bounds = |(low, high): (i64, i64), &word: &i64| (low.min(word), high.max(word));
         let (lowest, highest) = self.words.iter().flatten().fold((i64::MAX, i64::MIN), bounds);
         let start = out.len();
@@ -67,14 +71,14 @@ impl Column {
         }
     }
 
-    fn write_codes<C: Code>(&self, lowest: i64, out: &mut Vec<u8>) -> u16 {
+    fn write_codes<C: Code>(&self, lowest: i64, out: &mut BigVec<u8>) -> u16 {
         let code = |word: &Option<i64>| C::truncate(word.map_or(0, |word| word.abs_diff(lowest)));
-        append(out, &Vec::from_iter(self.words.iter().map(code)));
+        append(out, &BigVec::from_iter(self.words.iter().map(code)));
         size_of::<C>() as u16
     }
 }
 
-fn append<T: Pod>(out: &mut Vec<u8>, items: &[T]) {
+fn append<T: Pod>(out: &mut BigVec<u8>, items: &[T]) {
     out.extend_from_slice(cast_slice(items));
     out.resize(out.len().next_multiple_of(8), 0);
 }
@@ -92,18 +96,24 @@ impl Builder {
         Self { header, columns: (0..columns).map(|_| Column::default()).collect() }
     }
 
+    /// The most memory that packing takes.
+    pub fn most_bytes(columns: usize) -> usize {
+        (2 << 20) + columns * (384 << 10)
+    }
+
     /// An unfit block has added no values.
-    pub fn end_block(&mut self, block: usize, lsn: u64, is_unfit: bool) {
+    pub fn end_block(&mut self, block: usize, lsn: u64, newest_writer: u64, is_unfit: bool) {
         let (header, rows) = (&mut self.header, self.columns[0].words.len());
         header.ends[block..].fill(rows.try_into().expect("a block has few rows"));
         header.lsns[block] = lsn;
+        header.newest_writer = header.newest_writer.max(newest_writer);
         header.known |= 1 << block;
         header.verified = header.known;
         header.unfit |= u32::from(is_unfit) << block;
     }
 
-    pub fn finish(self) -> Vec<u8> {
-        let mut out = bytes_of(&self.header).to_vec();
+    pub fn finish(self) -> BigVec<u8> {
+        let mut out = BigVec::from(bytes_of(&self.header));
         let places = out.len()..out.len() + self.columns.len() * size_of::<Shape>();
         out.resize(places.end, 0);
         let shapes: Vec<_> = self.columns.iter().map(|column| column.write(&mut out)).collect();

@@ -39,6 +39,8 @@ pub struct Header {
     pub layout: u64,
     /// The `verified` blocks were current when the visibility map's page had this LSN.
     pub map_lsn: u64,
+    /// The last transaction that made one of the rows, as a full id.
+    pub newest_writer: u64,
     pub verified: Blocks,
     /// The blocks that were read, and those of them that were left out for a long value.
     pub known: Blocks,

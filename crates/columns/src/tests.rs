@@ -8,7 +8,7 @@ use crate::{Blob, Builder, Chunk, Interval, SELECTED, Vector, float, kernels};
 fn stored(fill: impl FnOnce(&mut Builder)) -> Chunk {
     let (mut builder, mut chunk) = (Builder::new(1, 1, 1), Chunk::default());
     fill(&mut builder);
-    builder.end_block(3, 1, false);
+    builder.end_block(3, 1, 0, false);
     let bytes = builder.finish();
     chunk.load_header(&mut &bytes[..]);
     chunk.load_vectors(&mut &bytes[..], &[0]);

@@ -3,6 +3,7 @@
 //! A stored vector is up to four parts, each padded to eight bytes: a code for each row; a bit for
 //! each row, unless none is NULL; and for a dictionary, where each image starts, and the images.
 
+use brisk_memory::BigVec;
 use bytemuck::{Pod, Zeroable, cast_slice};
 
 use crate::{Blob, SELECTED, kernels};
@@ -60,7 +61,7 @@ impl Shape {
 pub struct Vector {
     shape: Shape,
     rows: usize,
-    stored: Vec<u64>,
+    stored: BigVec<u64>,
     /// A mask of the rows that are not NULL. Empty if that is all.
     present: Vec<u8>,
 }

@@ -131,15 +131,20 @@ pub fn attempt<E>(
     try_reserve().map_err(|_| OutOfMemory(bytes))
 }
 
-fn can_allocate(bytes: usize) -> bool {
-    let mut probe = Vec::<u8>::new();
-    attempt(bytes, || black_box(&mut probe).try_reserve_exact(bytes)).is_ok()
-}
-
-/// Whether the system would give this much now, and have some left. No page is touched, but it may
-/// take a system call or two.
+/// Whether the system would give this much now, and have some left. It touches no page.
+///
+/// It asks the kernel itself: freeing a large block would change how `malloc` places later ones.
 pub fn is_available(bytes: usize) -> bool {
-    can_allocate(bytes.saturating_add(HEADROOM))
+    let bytes = bytes.saturating_add(HEADROOM);
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is a new one, and nothing else learns of it.
+    let map = || unsafe {
+        let address = libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0);
+        let is_mapped = address != libc::MAP_FAILED && libc::munmap(address, bytes) == 0;
+        if is_mapped { address.cast() } else { ptr::null_mut() }
+    };
+    attempt(bytes, || from_system(bytes, map).map(drop).ok_or(())).is_ok()
 }
 
 /// Whether the reserve has been used since the last [`check`].
@@ -154,9 +159,7 @@ pub fn check() {
     NEEDS_CHECK.store(false, Relaxed);
     #[cfg(feature = "faults")]
     crate::faults::check();
-    if !can_allocate(SMALL) {
-        OutOfMemory(SMALL).raise();
-    }
+    crate::grow(SMALL, || black_box(&mut Vec::<u8>::new()).try_reserve_exact(SMALL));
 }
 
 #[cfg(test)]

@@ -195,6 +195,13 @@ impl<T: Clone> From<&[T]> for BigVec<T> {
     }
 }
 
+/// For an interface that takes no other. It must not grow there.
+impl<T> From<BigVec<T>> for Vec<T> {
+    fn from(items: BigVec<T>) -> Self {
+        items.0
+    }
+}
+
 impl<T: Clone> Clone for BigVec<T> {
     fn clone(&self) -> Self {
         Self::from(&self[..])

@@ -63,9 +63,9 @@ impl Arena {
 
     /// Where the next record goes.
     #[inline(always)]
-    pub fn room(&mut self, host: impl Host) -> &mut [u8; LONGEST_RECORD] {
+    pub fn room(&mut self) -> &mut [u8; LONGEST_RECORD] {
         if self.used + LONGEST_RECORD / 8 > self.words.len() {
-            self.grow(host);
+            self.grow();
         }
         bytemuck::cast_slice_mut(&mut self.words[self.used..]).first_chunk_mut().expect("room")
     }
@@ -79,9 +79,9 @@ impl Arena {
     }
 
     #[cold]
-    fn grow(&mut self, host: impl Host) {
+    fn grow(&mut self) {
         let length = self.used + LONGEST_RECORD / 8 + self.used.clamp(64, BLOCK_WORDS);
-        reserve(&mut self.words, length, host);
+        reserve(&mut self.words, length);
         self.words.resize(length, 0);
     }
 
@@ -99,7 +99,7 @@ impl Arena {
         if self.sorted == self.used {
             return None;
         }
-        reserve(&mut self.entries, self.count, host);
+        reserve(&mut self.entries, self.count);
         let start = self.sorted;
         self.sorted = match order.is_guess() && self.sort_without_keys(order, host) {
             true => self.used,
@@ -113,8 +113,8 @@ impl Arena {
         Record::read(&self.words[Place(self.entries[number].at).record()..])
     }
 
-    fn prepare_scratch(&mut self, host: impl Host) {
-        reserve(&mut self.scratch, self.entries.len(), host);
+    fn prepare_scratch(&mut self) {
+        reserve(&mut self.scratch, self.entries.len());
         self.scratch.resize(self.entries.len().max(self.scratch.len()), Entry { word: 0, at: 0 });
     }
 
@@ -132,7 +132,7 @@ impl Arena {
             at += record.words().len();
         }
         if self.count < FEW_RECORDS {
-            self.prepare_scratch(host);
+            self.prepare_scratch();
             sort_by_comparator(&self.words, &mut self.entries, &mut self.scratch, order, host);
         }
         true
@@ -143,7 +143,7 @@ impl Arena {
         let mut credited = 0;
         loop {
             let Some(end) = self.write_keys(&mut credited, order, host) else { continue };
-            self.prepare_scratch(host);
+            self.prepare_scratch();
             let Self { words: records, entries, scratch, keys, limit, .. } = self;
             let tolerance = entries.len() / TOLERANCE;
             let mut rounds = Rounds { records, keys, limit: *limit, tolerance, order, host };
@@ -171,7 +171,7 @@ impl Arena {
         let Self { words, used, entries, keys, limit, .. } = self;
         entries.clear();
         keys.clear();
-        reserve(keys, room + Limit::HIGHEST, host);
+        reserve(keys, room + Limit::HIGHEST);
         let (mut at, mut bytes, mut checkpoint) = (self.sorted, Bytes::new(), 32);
         loop {
             while at < *used && keys.len() < room && entries.len() < checkpoint {
@@ -238,7 +238,7 @@ impl Arena {
         while number < self.entries.len() {
             host.poll();
             block.clear();
-            reserve(&mut block, self.used.min(BLOCK_WORDS + 1), host);
+            reserve(&mut block, self.used.min(BLOCK_WORDS + 1));
             while number < self.entries.len() {
                 if let Some(entry) = self.entries.get(number + LOOKAHEAD) {
                     prefetch_index(&self.words, Place(entry.at).record());

@@ -5,6 +5,8 @@
 //! precede every source's next record are then in their final places. The others wait for the next
 //! batch. Where that is most of them, the comparator does the drawing for a while.
 
+use brisk_memory::BigVec;
+
 use crate::tournament::Tournament;
 use crate::{BLOCK_BYTES, BLOCK_WORDS, Block, Host, Order, Record, natural, reserve};
 
@@ -23,10 +25,10 @@ struct Drawn {
 pub(crate) struct Confirmer {
     words: Vec<u64>,
     /// Sorted. The first `ready` are confirmed, and the first `given` of those have left.
-    drawn: Vec<Drawn>,
+    drawn: BigVec<Drawn>,
     ready: usize,
     given: usize,
-    scratch: Vec<Drawn>,
+    scratch: BigVec<Drawn>,
     batch_words: usize,
     /// How many more batches the comparator draws, and how many it did the last time.
     penalty: (usize, usize),
@@ -66,7 +68,8 @@ impl Confirmer {
     }
 
     fn keep_unconfirmed(&mut self) {
-        let mut kept = Vec::new();
+        let (mut kept, waiting) = (Vec::new(), &self.drawn[self.ready..]);
+        reserve(&mut kept, waiting.iter().map(|&drawn| self.record(drawn).words().len()).sum());
         for number in self.ready..self.drawn.len() {
             let at = kept.len() as u32;
             self.record(self.drawn[number]).append_to(&mut kept);
@@ -87,7 +90,7 @@ impl Confirmer {
         tournament.use_keys(has_keys);
         tournament.review_limit();
         let end = self.batch_words + if has_keys { 0 } else { self.words.len() };
-        reserve(&mut self.words, end + BLOCK_WORDS, host);
+        reserve(&mut self.words, end + BLOCK_WORDS);
         while self.words.len() < end
             && let Some((record, source)) = tournament.peek()
         {

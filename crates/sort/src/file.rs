@@ -5,7 +5,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use crate::{BLOCK_BYTES, BLOCK_WORDS, Block, Order, Record, Source, Spill, natural, records};
+use brisk_memory::BigVec;
+
+use crate::{
+    BLOCK_BYTES, BLOCK_WORDS, Block, Order, Record, Source, Spill, natural, records, reserve,
+};
 
 /// The records that are looked at for each part of a division.
 const SAMPLES_PER_PART: usize = 64;
@@ -32,7 +36,7 @@ impl RunFile {
 #[derive(Clone)]
 pub struct StoredRun {
     pub file: Rc<RunFile>,
-    pub slots: Vec<u32>,
+    pub slots: BigVec<u32>,
 }
 
 /// A block's number in its run, and a word's in that block.
@@ -40,7 +44,7 @@ type Position = (usize, usize);
 
 impl StoredRun {
     pub fn new(file: &Rc<RunFile>) -> Self {
-        Self { file: Rc::clone(file), slots: vec![] }
+        Self { file: Rc::clone(file), slots: BigVec::new() }
     }
 
     /// Appends a block that has records, and empties it.
@@ -82,7 +86,7 @@ impl StoredRun {
             (block, 0) => (block, usize::MAX),
             (block, words) => (block + 1, words),
         };
-        let (file, slots) = (Rc::clone(&self.file), Vec::from(&self.slots[start.0..blocks]));
+        let (file, slots) = (Rc::clone(&self.file), BigVec::from(&self.slots[start.0..blocks]));
         Box::new(Reader { file, slots: slots.into_iter(), skip: start.1, end: words, frees: false })
     }
 
@@ -96,7 +100,7 @@ impl StoredRun {
         });
         let Some(number) = after.checked_sub(1) else { return (0, 0) };
         self.file.read(self.slots[number], &mut block);
-        let all = Vec::from_iter(records(&block));
+        let all = BigVec::from_iter(records(&block));
         match all.partition_point(precedes) {
             count if count == all.len() => (after, 0),
             count => (number, all[..count].iter().map(|record| record.words().len()).sum()),
@@ -122,7 +126,9 @@ impl Source for Reader {
         }
         block.drain(..std::mem::take(&mut self.skip));
         if self.frees {
-            self.file.free.borrow_mut().push_back(slot);
+            let mut free = self.file.free.borrow_mut();
+            brisk_memory::grow(size_of::<u32>() * free.len(), || free.try_reserve(1));
+            free.push_back(slot);
         }
     }
 }
@@ -160,15 +166,16 @@ pub fn splitters(runs: &[StoredRun], sizes: &[usize], order: &impl Order) -> Blo
     let blocks: usize = runs.iter().map(|run| run.slots.len()).sum();
     let wanted = blocks.min(sizes.len() * SAMPLES_PER_PART);
     let slots = runs.iter().flat_map(|run| run.slots.iter().map(|&slot| (&run.file, slot)));
-    let (mut block, mut samples) = (Block::new(), Block::new());
+    let (mut block, mut samples) = (Block::new(), BigVec::new());
     for (number, (file, slot)) in slots.enumerate() {
         if number * wanted / blocks != (number + 1) * wanted / blocks {
             file.read(slot, &mut block);
             let middle = records(&block).count() / 2;
-            records(&block).nth(middle).expect("a block has records").append_to(&mut samples);
+            let sample = records(&block).nth(middle).expect("a block has records");
+            samples.extend_from_slice(sample.words());
         }
     }
-    let mut sorted = Vec::from_iter(records(&samples));
+    let mut sorted = BigVec::from_iter(records(&samples));
     let mut scratch = sorted.clone();
     natural::sort(&mut sorted, &mut scratch, |a, b| order.compare(a, b).is_lt());
     let (total, mut before, mut previous) = (sizes.iter().sum::<usize>(), 0, 0);
@@ -176,6 +183,8 @@ pub fn splitters(runs: &[StoredRun], sizes: &[usize], order: &impl Order) -> Blo
     for size in sizes {
         let start = before * wanted / total;
         if start > previous {
+            let length = splitters.len() + sorted[start].words().len();
+            reserve(&mut splitters, length);
             sorted[start].append_to(&mut splitters);
         }
         (before, previous) = (before + size, start);

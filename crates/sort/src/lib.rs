@@ -23,9 +23,9 @@ mod sorter;
 mod tournament;
 
 use std::cmp::Ordering;
-use std::collections::VecDeque;
 
 use brisk_keys::Bytes;
+use brisk_memory::BigVec;
 pub use file::{RunFile, RunWriter, StoredRun, splitters};
 pub use merge::{Merge, fan_in};
 pub use record::{HEADER, LONGEST_RECORD, Record, header, records};
@@ -82,9 +82,6 @@ pub trait Host: Copy {
 
     /// Opens the file that holds the runs. Called at most once for each sorter.
     fn create_spill(self) -> Self::File;
-
-    /// Reports that the operating system refused `bytes` of memory.
-    fn out_of_memory(self, bytes: usize) -> !;
 }
 
 /// A temporary file.
@@ -100,18 +97,41 @@ pub trait Source {
 }
 
 /// A sorted run in memory. Its blocks are freed as they are read.
-pub type HeldRun = VecDeque<Block>;
+#[derive(Default)]
+pub struct HeldRun {
+    blocks: BigVec<Block>,
+    next: usize,
+}
 
-impl Source for HeldRun {
-    fn refill(&mut self, block: &mut Block) {
-        *block = self.pop_front().unwrap_or_default();
+impl HeldRun {
+    pub fn push(&mut self, block: Block) {
+        self.blocks.push(block);
+    }
+
+    /// Those of a run that has not been read.
+    pub fn into_blocks(self) -> BigVec<Block> {
+        self.blocks
     }
 }
 
-/// Makes room for `length` items in all.
-fn reserve<T>(items: &mut Vec<T>, length: usize, host: impl Host) {
-    let more = length.saturating_sub(items.len());
-    items.try_reserve(more).unwrap_or_else(|_| host.out_of_memory(length * size_of::<T>()));
+impl FromIterator<Block> for HeldRun {
+    fn from_iter<I: IntoIterator<Item = Block>>(blocks: I) -> Self {
+        Self { blocks: BigVec::from_iter(blocks), next: 0 }
+    }
+}
+
+impl Source for HeldRun {
+    fn refill(&mut self, block: &mut Block) {
+        *block = self.blocks.get_mut(self.next).map(std::mem::take).unwrap_or_default();
+        self.next += 1;
+    }
+}
+
+/// Makes room for `length` items in all. The inner loops then fill the vector with no check of ours.
+fn reserve<T>(items: &mut Vec<T>, length: usize) {
+    if length > items.capacity() {
+        brisk_memory::grow(length * size_of::<T>(), || items.try_reserve(length - items.len()));
+    }
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Merges sorted sources.
 
+use brisk_memory::BigVec;
+
 use crate::confirm::Confirmer;
 use crate::tournament::Tournament;
 use crate::{
@@ -32,9 +34,14 @@ pub struct Merge<'a, O, H> {
 }
 
 impl<'a, O: Order, H: Host> Merge<'a, O, H> {
-    pub fn new(mut sources: Vec<Box<dyn Source + 'a>>, order: &'a O, host: H) -> Self {
+    pub fn new(
+        sources: impl IntoIterator<Item = Box<dyn Source + 'a>>,
+        order: &'a O,
+        host: H,
+    ) -> Self {
+        let mut sources = BigVec::from_iter(sources);
         let way = match sources.len() {
-            0 | 1 => Way::Single(sources.pop().unwrap_or_else(|| Box::new(HeldRun::new()))),
+            0 | 1 => Way::Single(sources.pop().unwrap_or_else(|| Box::new(HeldRun::default()))),
             _ if !order.is_guess() => Way::Exact(Tournament::new(sources, true, order, host)),
             // To decide between two takes the comparator no longer than to confirm.
             2 => Way::Exact(Tournament::new(sources, false, order, host)),
@@ -64,7 +71,7 @@ impl<O: Order, H: Host> Source for Merge<'_, O, H> {
         host.poll();
         block.clear();
         if !matches!(way, Way::Single(_)) {
-            reserve(block, BLOCK_WORDS + 1, *host);
+            reserve(block, BLOCK_WORDS + 1);
         }
         match way {
             Way::Single(source) => source.refill(block),

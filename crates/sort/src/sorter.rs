@@ -1,8 +1,8 @@
 //! Keeps a sort within its memory.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
+use brisk_memory::BigVec;
 use bytemuck::{Pod, Zeroable};
 
 use crate::arena::{Arena, Portion};
@@ -52,10 +52,10 @@ pub struct Sorter<H> {
     arena: Arena,
     /// The footprint at which the arena is sorted, and the most that this may be.
     arena_bytes: (usize, usize),
-    held: Vec<HeldRun>,
+    held: BigVec<HeldRun>,
     held_bytes: usize,
     file: Option<Rc<RunFile>>,
-    stored: VecDeque<StoredRun>,
+    stored: BigVec<StoredRun>,
     /// So many runs go from the arena straight to the file.
     direct_runs: usize,
     /// The last record of the newest run, if that may still grow.
@@ -71,10 +71,10 @@ impl<H: Host> Sorter<H> {
             memory: memory.max(MIN_MEMORY),
             arena: Arena::default(),
             arena_bytes: (0, ARENA_BYTES.1),
-            held: vec![],
+            held: BigVec::new(),
             held_bytes: 0,
             file: None,
-            stored: VecDeque::new(),
+            stored: BigVec::new(),
             direct_runs: 0,
             last: Block::new(),
             tally: Tally::default(),
@@ -97,7 +97,7 @@ impl<H: Host> Sorter<H> {
     /// Adds the record that `write` puts at the start of its argument.
     #[inline(always)]
     pub fn push_with(&mut self, order: &impl Order, write: impl FnOnce(&mut [u8; LONGEST_RECORD])) {
-        write(self.arena.room(self.host));
+        write(self.arena.room());
         self.arena.keep();
         if self.arena.footprint() >= self.arena_bytes.0 {
             self.make_room(order);
@@ -142,8 +142,8 @@ impl<H: Host> Sorter<H> {
                 let is_direct =
                     held.is_empty() && stored.len() < *direct_runs && bytes >= DIRECT_BYTES;
                 match file.as_ref().filter(|_| is_direct) {
-                    Some(file) => stored.push_back(StoredRun::new(file)),
-                    None => held.push(HeldRun::new()),
+                    Some(file) => stored.push(StoredRun::new(file)),
+                    None => held.push(HeldRun::default()),
                 }
             }
             highest.words().clone_into(last);
@@ -151,14 +151,14 @@ impl<H: Host> Sorter<H> {
                 Some(run) => {
                     block.shrink_to_fit();
                     *held_bytes += size_of_val(&block[..]);
-                    run.push_back(std::mem::take(block));
+                    run.push(std::mem::take(block));
                 }
-                None => stored.back_mut().expect("there is a run").push(block),
+                None => stored.last_mut().expect("there is a run").push(block),
             });
         }
     }
 
-    fn take_held(&mut self) -> Vec<Box<dyn Source>> {
+    fn take_held(&mut self) -> BigVec<Box<dyn Source>> {
         self.held_bytes = 0;
         self.last.clear();
         self.size_arena();
@@ -172,11 +172,11 @@ impl<H: Host> Sorter<H> {
         }
     }
 
-    fn store(&mut self, sources: Vec<Box<dyn Source>>, order: &impl Order) {
+    fn store(&mut self, sources: BigVec<Box<dyn Source>>, order: &impl Order) {
         let file = self.file.get_or_insert_with(|| RunFile::new(self.host.create_spill()));
         let mut run = StoredRun::new(file);
         run.extend(Merge::new(sources, order, self.host));
-        self.stored.push_back(run);
+        self.stored.push(run);
     }
 
     fn empty_arena(&mut self, order: &impl Order) {
@@ -204,7 +204,7 @@ impl<H: Host> Sorter<H> {
     }
 
     /// Sorts what is left, and returns sources that are few enough to merge within the memory.
-    pub fn finish(mut self, order: &impl Order) -> (Vec<Box<dyn Source>>, Tally) {
+    pub fn finish(mut self, order: &impl Order) -> (BigVec<Box<dyn Source>>, Tally) {
         self.empty_arena(order);
         let room = fan_in(self.memory.saturating_sub(self.held_bytes));
         if self.stored.len() > room {
@@ -217,17 +217,17 @@ impl<H: Host> Sorter<H> {
     }
 
     /// The same for a sorter that has never spilled.
-    pub fn finish_in_memory(mut self, order: &impl Order) -> (Vec<HeldRun>, Tally) {
+    pub fn finish_in_memory(mut self, order: &impl Order) -> (BigVec<HeldRun>, Tally) {
         assert!(self.file.is_none());
         self.empty_arena(order);
         (self.held, self.tally)
     }
 
     /// Leaves all records in the file, as at most `most` runs.
-    pub fn finish_in_file(mut self, most: usize, order: &impl Order) -> (Vec<StoredRun>, Tally) {
+    pub fn finish_in_file(mut self, most: usize, order: &impl Order) -> (BigVec<StoredRun>, Tally) {
         self.spill_now(order);
         self.reduce(most.max(1), order);
-        (self.stored.into(), self.tally)
+        (self.stored, self.tally)
     }
 
     /// Merges the oldest runs, and no more of them than it must.

@@ -38,10 +38,6 @@ impl Host for &TestHost {
     fn create_spill(self) -> Self::File {
         Rc::clone(&self.file)
     }
-
-    fn out_of_memory(self, bytes: usize) -> ! {
-        panic!("no room for {bytes} bytes")
-    }
 }
 
 type WriteKey = fn(&[u8], &mut Bytes);
@@ -109,9 +105,9 @@ fn fill<H: Host>(mut sorter: Sorter<H>, input: &[Vec<u8>], order: &impl Order) -
     sorter
 }
 
-fn drain(sources: Vec<Box<dyn Source + '_>>, order: &impl Order) -> Vec<Vec<u8>> {
+fn drain(sources: impl IntoIterator<Item = Box<dyn Source>>, order: &impl Order) -> Vec<Vec<u8>> {
     let (mut sorted, host) = (Vec::new(), TestHost::default());
-    Merge::new(sources, order, &host)
+    Merge::new(sources.into_iter().map(|source| source as _), order, &host)
         .for_each_block(|block| sorted.extend(records(block).map(|record| text(record).to_vec())));
     sorted
 }
@@ -259,10 +255,7 @@ fn slices_of_several_files_make_up_the_whole() {
                 [None].into_iter().chain(records(&splitters).map(Some)).chain([None]),
             );
             let slice = |ends: &[_]| {
-                drain(
-                    runs.iter().map(|run| run.slice([ends[0], ends[1]], &order)).collect(),
-                    &order,
-                )
+                drain(runs.iter().map(|run| run.slice([ends[0], ends[1]], &order)), &order)
             };
             let slices: Vec<_> = bounds.windows(2).map(slice).collect();
             assert!(slices.concat() == sorted(input));

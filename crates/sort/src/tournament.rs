@@ -3,6 +3,7 @@
 use std::hint::select_unpredictable;
 
 use brisk_keys::Bytes;
+use brisk_memory::BigVec;
 use prefetch_index::prefetch_index;
 
 use crate::key::{self, Limit};
@@ -112,10 +113,10 @@ impl<O: Order> Referee<'_, O> {
 pub(crate) struct Tournament<'a, O, H> {
     referee: Referee<'a, O>,
     host: H,
-    cursors: Vec<Cursor<'a>>,
+    cursors: BigVec<Cursor<'a>>,
     /// Node `n` names the loser of the match between the winners below its children `2n` and
     /// `2n + 1`. The cursors come after the last node. Node 0 names the winner of all.
-    losers: Vec<usize>,
+    losers: BigVec<usize>,
     /// Without keys, the comparator decides every match.
     has_keys: bool,
     bytes: Bytes,
@@ -123,16 +124,21 @@ pub(crate) struct Tournament<'a, O, H> {
 
 impl<'a, O: Order, H: Host> Tournament<'a, O, H> {
     /// There is at least one source.
-    pub fn new(sources: Vec<Box<dyn Source + 'a>>, has_keys: bool, order: &'a O, host: H) -> Self {
+    pub fn new(
+        sources: BigVec<Box<dyn Source + 'a>>,
+        has_keys: bool,
+        order: &'a O,
+        host: H,
+    ) -> Self {
         let open = |source| {
             let (block, prefix) = (Block::new(), Prefix::LAST);
             let mut cursor = Cursor { source, block, offset: 0, prefix, suffix: vec![] };
             cursor.next_block(host);
             cursor
         };
-        let cursors: Vec<_> = sources.into_iter().map(open).collect();
+        let cursors: BigVec<_> = sources.into_iter().map(open).collect();
         let referee = Referee { order, limit: Limit::default(), ties_at_limit: 0 };
-        let losers = vec![0; cursors.len()];
+        let losers = BigVec::filled(0, cursors.len());
         let mut tournament = Self { referee, host, cursors, losers, has_keys, bytes: Bytes::new() };
         tournament.replay();
         tournament
@@ -165,7 +171,7 @@ impl<'a, O: Order, H: Host> Tournament<'a, O, H> {
             }
         }
         let count = cursors.len();
-        let mut winners: Vec<_> = (0..count).chain(0..count).collect();
+        let mut winners: BigVec<_> = (0..count).chain(0..count).collect();
         for node in (1..count).rev() {
             let (a, b) = (winners[2 * node], winners[2 * node + 1]);
             let tie = || referee.precedes(&cursors[a], &cursors[b]);

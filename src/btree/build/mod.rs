@@ -12,13 +12,14 @@ mod trial;
 
 use std::ffi::CStr;
 
+use brisk_memory::BigVec;
 use brisk_sort::{HeldRun, Merge, StoredRun};
 
 use self::leaves::Leaves;
 use self::records::Records;
 use self::tree::Tree;
 use super::order::Order;
-use crate::build::{Exchange, Phase, Server, Sorter, Totals};
+use crate::build::{self, Exchange, Phase, Server, Sorter, Totals};
 use crate::pg::am::Built;
 use crate::pg::btree_build::Rules;
 use crate::pg::bulk::PageWriter;
@@ -26,7 +27,7 @@ use crate::pg::heap::Source;
 use crate::pg::page::PAGE_BYTES;
 use crate::pg::parallel::{self, Crew, Worker, export_worker};
 use crate::pg::relation::{Held, Index};
-use crate::pg::session::{Progress, maintenance_work_mem};
+use crate::pg::session::Progress;
 use crate::pg::temp_file::TempFile;
 use crate::{settings, stats};
 
@@ -44,10 +45,7 @@ const LEAST_DIVIDED_RIDER: u64 = 4 << 20;
 /// `None` leaves the build to core.
 pub fn build(source: &Source) -> Option<Built> {
     let ridden = riders::take(source.index);
-    if !settings::ENABLE_BTREE_BUILD.get()
-        || !source.table.is_user_relation()
-        || source.table.blocks() == 0 && !settings::EAGER.get()
-    {
+    if !settings::ENABLE_BTREE_BUILD.get() || !build::may_replace_core(source) {
         return None;
     }
     let workers = parallel::planned_workers(source);
@@ -83,7 +81,7 @@ impl Build<'_> {
         let job: Vec<_> = riders.iter().map(|rider| rider.oid().to_u32()).collect();
         let Some(crew) = Crew::launch(source, workers, BUILD_WORKER, bytemuck::cast_slice(&job))
         else {
-            let memory = maintenance_work_mem();
+            let memory = build::memory(1);
             let mut sorter = Sorter::new(memory, Server);
             let (scanned, ridden) =
                 scan::run(source.scan(), (source, records, &mut sorter), &riders, memory);
@@ -116,7 +114,7 @@ impl Build<'_> {
     }
 
     /// The build of a rider.
-    fn of_sorted(&self, runs: Vec<HeldRun>, totals: Totals, workers: usize) -> Built {
+    fn of_sorted(&self, runs: BigVec<HeldRun>, totals: Totals, workers: usize) -> Built {
         stats::BTREE_SCANS_SPARED.add(1);
         // All of it would go to the leader's file, where stock's workers each write their part.
         let bytes = totals.sorted.bytes;
@@ -126,7 +124,7 @@ impl Build<'_> {
             Crew::launch(self.source, usize::from(divides) * workers, PACK_WORKER, &[])
         else {
             totals.start_writing(self.source);
-            let runs = runs.into_iter().map(|run| Box::new(run) as _).collect();
+            let runs = runs.into_iter().map(|run| Box::new(run) as _);
             let written = self.pack_alone(Merge::new(runs, self.order(), Server), self.writer());
             return totals.built(written, written);
         };
@@ -152,7 +150,7 @@ impl Build<'_> {
         &self,
         crew: &Crew,
         mut exchange: Exchange,
-        own: Vec<StoredRun>,
+        own: BigVec<StoredRun>,
         totals: Totals,
     ) -> Built {
         stats::BUILD_WORKERS.add(crew.links.len() as u64);
@@ -194,10 +192,10 @@ fn sort_share(
     riders: &[Held<Index>],
     team: &parallel::Team,
     exchange: &mut Exchange,
-) -> (Vec<StoredRun>, Totals, Vec<riders::Sorted>) {
+) -> (BigVec<StoredRun>, Totals, Vec<riders::Sorted>) {
     let (scan, mut sorter) = (team.scan(source.table), exchange.sorter());
     let (scanned, ridden) =
-        scan::run(scan, (source, records, &mut sorter), riders, exchange.memory());
+        scan::run(scan, (source, records, &mut sorter), riders, exchange.memory);
     let (runs, sorted) = sorter.finish_in_file(exchange.most_runs(), &records.order);
     (runs, Totals { scanned, sorted }, ridden)
 }

@@ -6,21 +6,22 @@
 //! file, which would take more temporary space than the command has on stock: if memory runs short,
 //! the riders are dropped, and scan for themselves.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 
+use brisk_memory::BigVec;
 use brisk_sort::{HeldRun, Tally};
 
 use super::records::Records;
 use super::trial;
-use crate::build::Totals;
+use crate::build::{self, Totals};
 use crate::pg::Oid;
 use crate::pg::heap::Source;
 use crate::pg::link::Link;
+use crate::pg::local::backend_local;
 use crate::pg::page::PAGE_BYTES;
 use crate::pg::parallel;
 use crate::pg::relation::{Held, Index};
-use crate::pg::session::{self, maintenance_work_mem};
+use crate::pg::session;
 use crate::pg::tuple::HEADER;
 use crate::settings;
 
@@ -36,7 +37,7 @@ const HAND_OVER_COST: f64 = 2.0;
 
 /// A rider's sorted rows.
 pub struct Sorted {
-    pub runs: Vec<HeldRun>,
+    pub runs: BigVec<HeldRun>,
     pub tally: Tally,
 }
 
@@ -44,8 +45,9 @@ impl Sorted {
     /// Frees each block as it goes.
     pub fn send(self, link: &Link) {
         link.send(&[self.tally]);
-        link.send(&Vec::from_iter(self.runs.iter().map(HeldRun::len)));
-        self.runs.into_iter().flatten().for_each(|block| link.send(&block));
+        let runs = BigVec::from_iter(self.runs.into_iter().map(HeldRun::into_blocks));
+        link.send(&BigVec::from_iter(runs.iter().map(|blocks| blocks.len())));
+        runs.into_iter().flatten().for_each(|block| link.send(&block));
     }
 
     pub fn receive_more(&mut self, link: &Link) {
@@ -59,13 +61,13 @@ struct Waiting {
     index: Oid,
     /// The table's lock has kept its rows as they were only if this is still the transaction.
     transaction: u32,
-    runs: Vec<HeldRun>,
+    runs: BigVec<HeldRun>,
     totals: Totals,
 }
 
-thread_local! {
+backend_local! {
     /// `None` unless the innermost command rebuilds whole tables.
-    static WAITING: RefCell<Option<VecDeque<Waiting>>> = const { RefCell::new(None) };
+    static WAITING: Option<VecDeque<Waiting>> = None;
 }
 
 pub fn is_in_command() -> bool {
@@ -84,13 +86,13 @@ pub fn run_command(rebuilds_tables: bool, execute: impl FnOnce()) {
     execute();
 }
 
-pub fn keep(index: &Index, runs: Vec<HeldRun>, totals: Totals) {
+pub fn keep(index: &Index, runs: BigVec<HeldRun>, totals: Totals) {
     let rider = Waiting { index: index.oid(), transaction: session::transaction(), runs, totals };
     WAITING.with_borrow_mut(|waiting| waiting.as_mut().expect("a command runs").push_back(rider));
 }
 
 /// The index's rows, if it is the next rider. If it is not, no other's turn will come.
-pub fn take(index: &Index) -> Option<(Vec<HeldRun>, Totals)> {
+pub fn take(index: &Index) -> Option<(BigVec<HeldRun>, Totals)> {
     let transaction = session::transaction();
     WAITING.with_borrow_mut(|waiting| {
         let waiting = waiting.as_mut()?;
@@ -124,7 +126,7 @@ pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
         (_, false) => HAND_OVER_COST,
         (_, true) => f64::INFINITY,
     };
-    let mut room = (maintenance_work_mem() / MEMORY_SHARE) as f64 - bytes(index);
+    let mut room = (build::memory(1) / MEMORY_SHARE) as f64 - bytes(index);
     let rides = |rider: &Held<Index>| {
         room -= bytes(rider);
         room > 0.0

@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use brisk_keys::Bytes;
+use brisk_memory::BigVec;
 
 use crate::pg::order::compare_enums;
 use crate::pg::session::check_for_interrupts;
@@ -14,7 +15,7 @@ use crate::pg::session::check_for_interrupts;
 #[derive(Default)]
 pub struct Labels {
     /// Each label with its rank, by OID.
-    ranks: RefCell<Vec<(u32, u32)>>,
+    ranks: RefCell<BigVec<(u32, u32)>>,
     width: Cell<usize>,
     unknown: RefCell<BTreeSet<u32>>,
 }

@@ -2,6 +2,7 @@
 
 mod index;
 mod named;
+mod rows;
 mod table;
 
 use std::ffi::CStr;

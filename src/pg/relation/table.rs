@@ -128,31 +128,6 @@ impl Table {
         unsafe { sys::RelationGetNumberOfBlocksInFork(self.0, sys::ForkNumber::MAIN_FORKNUM) }
     }
 
-    fn has_trigger(&self, test: impl FnOnce(&sys::TriggerDesc) -> bool) -> bool {
-        // SAFETY: the relation is open, and the server does not run while this is borrowed.
-        unsafe { (*self.0).trigdesc.as_ref() }.is_some_and(test)
-    }
-
-    pub(in crate::pg) fn has_before_row_triggers(&self) -> bool {
-        self.has_trigger(|has| has.trig_insert_before_row || has.trig_update_before_row)
-    }
-
-    pub(in crate::pg) fn has_after_insert_triggers(&self) -> bool {
-        self.has_trigger(|has| has.trig_insert_after_row || has.trig_insert_after_statement)
-    }
-
-    pub(in crate::pg) fn has_trigger_conditions(&self) -> bool {
-        // SAFETY: the descriptor lists this many triggers.
-        self.has_trigger(|has| unsafe {
-            (0..has.numtriggers as usize).any(|at| !(*has.triggers.add(at)).tgqual.is_null())
-        })
-    }
-
-    /// Whether inserting a row runs code that may do more than store it.
-    pub(in crate::pg) fn acts_on_rows(&self) -> bool {
-        self.has_before_row_triggers() || !(self.is_user_heap() || self.is_partitioned())
-    }
-
     /// # Safety
     /// The relation is locked.
     pub(in crate::pg) unsafe fn open_locked(oid: Oid) -> Held<Self> {

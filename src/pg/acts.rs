@@ -1,0 +1,256 @@
+//! What running an expression or a plan may do, beyond computing a result from its inputs.
+//!
+//! Every kind of node is listed here by name. One that is not, as a later release may bring, is
+//! [`Act::Unknown`].
+
+use std::collections::BTreeSet;
+use std::ffi::{CStr, c_void};
+
+use super::guard::guard;
+use super::relation::is_system;
+use super::sys::NodeTag::*;
+use super::{Oid, cache_node, list, sys};
+
+pub enum Act {
+    Call(Function),
+    /// An identity column draws from its sequence.
+    NextValue,
+    /// Its plan is walked apart, with the statement's other plans.
+    Subquery,
+    LockRows,
+    ReadForeignTable,
+    Unknown,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Volatility {
+    Immutable,
+    Stable,
+    Volatile,
+}
+
+/// A function, as the catalog describes it.
+#[derive(Clone, Copy)]
+pub struct Function(Oid);
+
+impl Function {
+    pub fn is_built_in(self) -> bool {
+        is_system(self.0)
+    }
+
+    /// Whether it is an aggregate or a window function, whose label says nothing of its parts.
+    pub fn has_parts(self) -> bool {
+        // SAFETY: a function that is gone raises an error.
+        unsafe { sys::get_func_prokind(self.0) as u8 != sys::PROKIND_FUNCTION }
+    }
+
+    pub fn volatility(self) -> Volatility {
+        // SAFETY: as above.
+        match unsafe { sys::func_volatile(self.0) } as u8 {
+            sys::PROVOLATILE_IMMUTABLE => Volatility::Immutable,
+            sys::PROVOLATILE_STABLE => Volatility::Stable,
+            _ => Volatility::Volatile,
+        }
+    }
+
+    pub fn returns_xml(self) -> bool {
+        // SAFETY: as above.
+        unsafe { sys::get_func_rettype(self.0) == sys::XMLOID }
+    }
+
+    /// Its name in C, if it is written in that. Only a superuser can declare such a function.
+    pub fn symbol(self) -> Option<String> {
+        let (mut library, mut symbol) = (std::ptr::null_mut(), std::ptr::null_mut());
+        // SAFETY: as above. The call sets both to strings or to null.
+        let symbol = unsafe {
+            sys::fmgr_symbol(self.0, &mut library, &mut symbol);
+            CStr::from_ptr(symbol.as_ref()?).to_string_lossy()
+        };
+        // A function with a SET clause or SECURITY DEFINER goes by this, whatever its language.
+        (symbol != "fmgr_security_definer").then(|| symbol.into())
+    }
+}
+
+/// Shows each act of what it walks to a visitor, and each function only once. It allocates in the
+/// current memory context.
+pub struct Walk<'a> {
+    visit: &'a mut dyn FnMut(Act),
+    functions: BTreeSet<u32>,
+    types: BTreeSet<u32>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(visit: &'a mut dyn FnMut(Act)) -> Self {
+        Self { visit, functions: BTreeSet::new(), types: BTreeSet::new() }
+    }
+
+    pub(super) fn note(&mut self, act: Act) {
+        (self.visit)(act);
+    }
+
+    /// Runs `work` for the server, which has been given `walk` by a method below.
+    ///
+    /// # Safety
+    /// As that says.
+    unsafe fn resume(walk: *mut c_void, work: impl FnOnce(&mut Walk)) -> bool {
+        // SAFETY: the method that lent it is waiting for the server to return.
+        unsafe { guard(|| work(&mut *walk.cast())) };
+        false
+    }
+
+    /// # Safety
+    /// `node` is null, an analysed expression or a list of those.
+    pub(super) unsafe fn expression<T>(&mut self, node: *mut T) {
+        unsafe extern "C-unwind" fn child(node: *mut sys::Node, walk: *mut c_void) -> bool {
+            // SAFETY: the server passes a part of the expression.
+            unsafe { Walk::resume(walk, |walk| walk.expression(node)) }
+        }
+        unsafe extern "C-unwind" fn call(function: Oid, walk: *mut c_void) -> bool {
+            // SAFETY: the server passes on what it was given below.
+            unsafe {
+                Walk::resume(walk, |walk| {
+                    if walk.functions.insert(function.to_u32()) {
+                        walk.note(Act::Call(Function(function)));
+                    }
+                })
+            }
+        }
+        let node = node.cast::<sys::Node>();
+        // SAFETY: as the caller promises. A node's tag gives its type, and the server's walker checks
+        // the depth of the stack.
+        unsafe {
+            let Some(tag) = node.as_ref().map(|node| node.type_) else { return };
+            match tag {
+                T_Var
+                | T_Const
+                | T_Param
+                | T_CaseTestExpr
+                | T_CoerceToDomainValue
+                | T_SQLValueFunction => return,
+                T_FuncExpr | T_OpExpr | T_DistinctExpr | T_NullIfExpr | T_ScalarArrayOpExpr
+                | T_RowCompareExpr | T_Aggref | T_WindowFunc | T_CoerceViaIO => {
+                    sys::check_functions_in_node(node, Some(call), (&raw mut *self).cast());
+                    if matches!(tag, T_FuncExpr | T_CoerceViaIO) {
+                        self.value_of(sys::exprType(node));
+                    }
+                }
+                T_CoerceToDomain => self.value_of(sys::exprType(node)),
+                #[cfg(any(feature = "pg17", feature = "pg18"))]
+                T_JsonExpr => self.value_of(sys::exprType(node)),
+                T_RangeTblFunction => {
+                    let types = (*node.cast::<sys::RangeTblFunction>()).funccoltypes;
+                    list::oids(types).for_each(|oid| self.value_of(oid));
+                }
+                T_TableFunc => {
+                    let types = (*node.cast::<sys::TableFunc>()).coltypes;
+                    list::oids(types).for_each(|oid| self.value_of(oid));
+                }
+                T_NextValueExpr => self.note(Act::NextValue),
+                T_SubPlan => self.note(Act::Subquery),
+                T_List | T_TargetEntry | T_WithCheckOption | T_MergeAction | T_NamedArgExpr
+                | T_BoolExpr | T_NullTest | T_BooleanTest | T_CaseExpr | T_CoalesceExpr
+                | T_MinMaxExpr | T_GroupingFunc | T_RelabelType | T_CollateExpr | T_ArrayExpr
+                | T_ArrayCoerceExpr | T_SubscriptingRef | T_RowExpr | T_FieldSelect
+                | T_FieldStore | T_ConvertRowtypeExpr | T_XmlExpr => {}
+                #[cfg(not(feature = "pg15"))]
+                T_JsonValueExpr | T_JsonConstructorExpr | T_JsonIsPredicate => {}
+                #[cfg(any(feature = "pg17", feature = "pg18"))]
+                T_JsonBehavior | T_MergeSupportFunc => {}
+                #[cfg(feature = "pg18")]
+                T_ReturningExpr => {}
+                _ => return self.note(Act::Unknown),
+            }
+            sys::brisk_walk_expression(node, Some(child), (&raw mut *self).cast());
+        }
+    }
+
+    /// Making a value of a type runs the checks of each domain within it.
+    pub(super) fn value_of(&mut self, oid: Oid) {
+        if is_system(oid) || !self.types.insert(oid.to_u32()) {
+            return;
+        }
+        // SAFETY: a type that is gone raises an error. The lists are new, and so is the descriptor.
+        unsafe {
+            sys::check_stack_depth();
+            let within = match sys::get_typtype(oid) as u8 {
+                sys::TYPTYPE_DOMAIN => {
+                    self.expression(sys::brisk_domain_checks(oid));
+                    sys::getBaseType(oid)
+                }
+                sys::TYPTYPE_COMPOSITE => {
+                    let columns = sys::lookup_rowtype_tupdesc_copy(oid, -1);
+                    let column = |at| (*sys::brisk_attribute_form(columns, at)).atttypid;
+                    return (0..(*columns).natts).for_each(|at| self.value_of(column(at)));
+                }
+                sys::TYPTYPE_RANGE => sys::get_range_subtype(oid),
+                sys::TYPTYPE_MULTIRANGE => sys::get_multirange_range(oid),
+                _ => sys::get_element_type(oid),
+            };
+            self.value_of(within);
+        }
+    }
+
+    /// # Safety
+    /// `state` is null, or a node of a plan that has been started.
+    pub(super) unsafe fn plan(&mut self, state: *mut sys::PlanState) {
+        unsafe extern "C-unwind" fn child(state: *mut sys::PlanState, walk: *mut c_void) -> bool {
+            // SAFETY: the server passes a part of the plan.
+            unsafe { Walk::resume(walk, |walk| walk.plan(state)) }
+        }
+        // SAFETY: as the caller promises. A node's tag gives its type.
+        unsafe {
+            let Some(plan) = state.as_ref().map(|state| state.plan) else { return };
+            macro_rules! walk {
+                ($node:ident: $($($field:ident).+),+) => {{
+                    $(self.expression((*plan.cast::<sys::$node>()).$($field).+);)+
+                }};
+            }
+            match (*plan).type_ {
+                T_Result => walk!(Result: resconstantqual),
+                T_ValuesScan => walk!(ValuesScan: values_lists),
+                T_FunctionScan => walk!(FunctionScan: functions),
+                T_TableFuncScan => walk!(TableFuncScan: tablefunc),
+                T_TidScan => walk!(TidScan: tidquals),
+                T_TidRangeScan => walk!(TidRangeScan: tidrangequals),
+                T_IndexScan => walk!(IndexScan: indexqual, indexorderby),
+                T_IndexOnlyScan => walk!(IndexOnlyScan: indexqual, indexorderby),
+                T_BitmapIndexScan => walk!(BitmapIndexScan: indexqual),
+                T_NestLoop => walk!(Join: joinqual),
+                T_HashJoin => walk!(HashJoin: join.joinqual, hashclauses),
+                T_MergeJoin => walk!(MergeJoin: join.joinqual, mergeclauses),
+                T_Memoize => walk!(Memoize: param_exprs),
+                T_WindowAgg => walk!(WindowAgg: startOffset, endOffset, runCondition),
+                T_Limit => walk!(Limit: limitOffset, limitCount),
+                T_LockRows => self.note(Act::LockRows),
+                T_ForeignScan => {
+                    self.note(Act::ReadForeignTable);
+                    walk!(ForeignScan: fdw_exprs, fdw_recheck_quals);
+                }
+                T_CustomScan if cache_node::is_ours(plan.cast()) => walk!(CustomScan: custom_exprs),
+                // A condition by which partitions are pruned is also among those of their scans.
+                T_Append | T_MergeAppend => {}
+                T_Agg
+                | T_BitmapAnd
+                | T_BitmapHeapScan
+                | T_BitmapOr
+                | T_CteScan
+                | T_Group
+                | T_Hash
+                | T_IncrementalSort
+                | T_Material
+                | T_NamedTuplestoreScan
+                | T_ProjectSet
+                | T_RecursiveUnion
+                | T_SeqScan
+                | T_SetOp
+                | T_Sort
+                | T_SubqueryScan
+                | T_Unique
+                | T_WorkTableScan => {}
+                _ => return self.note(Act::Unknown),
+            }
+            walk!(Plan: targetlist, qual);
+            sys::brisk_walk_plan(state, Some(child), (&raw mut *self).cast());
+        }
+    }
+}
