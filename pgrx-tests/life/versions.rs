@@ -63,3 +63,16 @@ fn each_version_has_its_objects_and_updates_to_a_fresh_install() {
         assert_eq!(check(&mut server), answers);
     }
 }
+
+#[test]
+fn every_update_script_starts_by_guarding_the_schema() {
+    let (folder, mut scripts) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("sql"), 0);
+    let guard = fs::read_to_string(folder.join("schema.sql")).unwrap();
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.to_string_lossy().contains("pg_brisk--") {
+            assert!(fs::read_to_string(&path).unwrap().starts_with(&guard), "{}", path.display());
+            scripts += 1;
+        }
+    }
+    assert_eq!(scripts, RELEASED.len() - 1);
+}
