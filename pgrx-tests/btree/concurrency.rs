@@ -76,15 +76,16 @@ fn serializable_sees_a_search_that_came_while_the_entries_waited() {
         rows(1, 5000)
     ));
     let (mut writer, mut reader) = (server.connect(), server.connect());
-    server.run("SELECT pg_advisory_lock(1)");
+    let mut holder = server.connect();
+    holder.run("CREATE TABLE source AS SELECT generate_series(1, 200) AS i");
+    holder.run("BEGIN; SELECT FROM source WHERE i = 200 FOR UPDATE");
     writer.run("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE u");
     let writer = writer.block_on(
-        "INSERT INTO t SELECT i, CASE i WHEN 100 THEN 5000 ELSE 0 END, CASE i WHEN 200 THEN pg_advisory_lock(1)::text END
-         FROM generate_series(1, 200) i",
+        "INSERT INTO t SELECT i, CASE i WHEN 100 THEN 5000 ELSE 0 END FROM source FOR SHARE",
         &mut server,
     );
     reader.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT * FROM t WHERE k = 5000; INSERT INTO u VALUES (1); COMMIT");
-    server.run("SELECT pg_advisory_unlock(1)");
+    holder.run("ROLLBACK");
     let (result, mut writer) = writer.finish();
     let error = result.and_then(|_| writer.attempt("COMMIT")).unwrap_err();
     assert_eq!(*error.code(), SqlState::T_R_SERIALIZATION_FAILURE);

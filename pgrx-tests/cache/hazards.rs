@@ -85,9 +85,9 @@ fn a_scan_that_has_ended_keeps_no_buffer() {
 fn a_limit_starts_only_the_scans_that_it_reads() {
     let mut server = partitioned(&[], 20);
     assert!(!server.explain("", "SELECT a FROM t LIMIT 1").to_string().contains("BriskCacheScan"));
-    let query = "SELECT a FROM t WHERE a = 7 LIMIT 2";
-    assert_eq!(server.matches_heap(query), ["7", "7"]);
-    assert_eq!(server.counts("cache_scans", query), 2);
+    let query = "SELECT a FROM t WHERE a = 7 LIMIT 6";
+    assert_eq!(server.matches_heap(query), ["7"; 6]);
+    assert_eq!(server.counts("cache_scans", query), 6);
 }
 
 #[test]

@@ -4,6 +4,8 @@
 //! while all the code that runs between a statement's rows is known not to look. This file is the
 //! list of what is known. A statement with anything else goes as it would without us.
 
+use std::iter::repeat;
+
 use crate::pg::acts::{Act, Function, Volatility, Walk};
 use crate::pg::memory::in_temporary_context;
 use crate::pg::relation::Table;
@@ -109,9 +111,12 @@ impl Clearance {
                 output = output.max(Effect::of_table(statement, table));
                 has_conditions |= table.triggers().have_conditions;
             });
-            for partition in statement.root().iter().flat_map(|root| root.partitions()) {
+            let root = statement.root();
+            for (root, partition) in
+                root.iter().flat_map(|root| repeat(root).zip(root.partitions()))
+            {
                 leaves += usize::from(partition.is_leaf());
-                if input.max(output) < Effect::Any && !partition.is_bare() {
+                if input.max(output) < Effect::Any && !partition.adds_nothing_to(root) {
                     let effect = partition.open().map(|table| Effect::of_table(statement, &table));
                     output = output.max(effect.unwrap_or(Effect::Any));
                 }

@@ -28,7 +28,7 @@ const FIRST_ROWS: u32 = 32;
 /// many more rows, unless the statement has caused this many reads.
 const WARM_UP: (u32, i64) = (256, 4);
 /// It also looks at each partition of the target, which this many rows pay for.
-const ROWS_PER_PARTITION: u32 = 16;
+const ROWS_PER_PARTITION: u32 = 32;
 const LONGEST_REST: u32 = 1 << 16;
 /// The entries that the system is first asked to have room for. Applying them takes more beside.
 const FIRST_GRANT: usize = 256 << 10;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use brisk_memory::BigVec;
+use brisk_memory::{BigVec, is_available};
 
 use super::lane::{self, Lane, Way};
 use super::prefetch::{self, Pace, Window};
@@ -14,20 +14,39 @@ use crate::batch::{self, Clearance, Client};
 use crate::pg::btree::Check;
 use crate::pg::copy::CopyIn;
 use crate::pg::memory::Scratch;
+use crate::pg::page::PAGE_BYTES;
 use crate::pg::relation::Table;
+use crate::pg::session::blocks_read;
 use crate::pg::statement::{Insertion, Statement};
 use crate::pg::tuple::Tid;
 use crate::pg::value::Row;
 use crate::settings;
 
+/// A partition gets its lanes once it has had this many entries, which pay for opening them.
+const FIRST_ENTRIES: u32 = 128;
+/// About what a lane takes beside its entries, and how many there may be however little memory is.
+const LANE_BYTES: usize = 16 << 10;
+const FEW_LANES: usize = 64;
+/// The eighths of `brisk.batch_mem` that a statement starts with. Larger batches gain little unless
+/// they spare reads.
+const FIRST_EIGHTHS: usize = 3;
+
+enum Lanes {
+    /// After so many more entries.
+    Later(u32),
+    Open(Range<usize>),
+}
+
 pub struct Inserts {
     clearance: Clearance,
     lanes: BigVec<Lane>,
     /// The lanes of each table that has had a row, by its OID.
-    tables: BTreeMap<u32, Range<usize>>,
+    tables: BTreeMap<u32, Lanes>,
     queue: Queue,
     /// The memory that all the lanes' batches take.
     batch_bytes: usize,
+    /// What they and the lanes may take for now.
+    allowance: usize,
     pace: Pace,
     scratch: Scratch,
     /// Rows whose leaves have been prefetched. Only those of a COPY have a TID yet.
@@ -49,6 +68,7 @@ impl Client for Inserts {
             tables: BTreeMap::new(),
             queue: Queue::default(),
             batch_bytes: 0,
+            allowance: settings::batch_mem() / 8 * FIRST_EIGHTHS,
             pace: Pace::new(),
             scratch: Scratch::new(),
             previewed: Window::default(),
@@ -80,14 +100,30 @@ impl Client for Inserts {
 impl Inserts {
     #[inline]
     fn lanes_of(&mut self, statement: &Statement, table: &Table) -> Range<usize> {
-        let Self { clearance, tables, lanes, has_previews, .. } = self;
-        let open = || {
-            let first = lanes.len();
-            lanes.extend(statement.lasting(|| lane::of_table(*clearance, table)));
-            *has_previews |= lanes[first..].iter().any(Lane::can_preview);
-            first..lanes.len()
-        };
-        tables.entry(table.oid().to_u32()).or_insert_with(open).clone()
+        let wait =
+            if self.clearance.leaves > 0 && !settings::EAGER.get() { FIRST_ENTRIES } else { 0 };
+        match self.tables.entry(table.oid().to_u32()).or_insert(Lanes::Later(wait)) {
+            Lanes::Open(lanes) => lanes.clone(),
+            Lanes::Later(0) => self.open_lanes(statement, table),
+            Lanes::Later(left) => {
+                *left -= 1;
+                0..0
+            }
+        }
+    }
+
+    /// A table for which there is no room gets none.
+    #[cold]
+    fn open_lanes(&mut self, statement: &Statement, table: &Table) -> Range<usize> {
+        let first = self.lanes.len();
+        if first < FEW_LANES
+            || 2 * first * LANE_BYTES < self.allowance && is_available(FEW_LANES * LANE_BYTES)
+        {
+            self.lanes.extend(statement.lasting(|| lane::of_table(self.clearance, table)));
+        }
+        self.has_previews |= self.lanes[first..].iter().any(Lane::can_preview);
+        self.tables.insert(table.oid().to_u32(), Lanes::Open(first..self.lanes.len()));
+        first..self.lanes.len()
     }
 
     /// Returns what core's insert would, or `None` to leave the entry to core.
@@ -146,6 +182,10 @@ impl Inserts {
                     if batch.has_outgrown(insertion.index) {
                         statement.as_itself(None, || self.apply_batch(number));
                     }
+                    let lane_bytes = (self.lanes.len() * LANE_BYTES).min(self.allowance / 2);
+                    if self.batch_bytes + lane_bytes >= self.allowance {
+                        statement.as_itself(None, || self.make_room(statement));
+                    }
                     return Some(());
                 }
             }
@@ -154,6 +194,16 @@ impl Inserts {
         // The entry may be too long, and an earlier duplicate is to be reported first.
         self.drain_queue(statement);
         None
+    }
+
+    /// Applies the batches. If that had to read more than they held, the next may be larger.
+    #[cold]
+    fn make_room(&mut self, statement: &Statement) {
+        let before = blocks_read();
+        self.flush(statement);
+        if (blocks_read() - before) as usize * PAGE_BYTES > self.allowance {
+            self.allowance = settings::batch_mem();
+        }
     }
 
     fn drain_queue(&mut self, statement: &Statement) {

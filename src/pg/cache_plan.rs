@@ -165,7 +165,15 @@ unsafe fn rows_to_read(root: *mut sys::PlannerInfo, rel: *mut sys::RelOptInfo) -
         && [query.groupClause, query.sortClause, query.distinctClause].iter().all(|it| it.is_null())
         // SAFETY: this is a set, or null.
         && unsafe { sys::bms_num_members(root.all_baserels) } == 1;
-    rel.tuples * if stops_early { (root.tuple_fraction / rel.rows).min(1.0) } else { 1.0 }
+    if !stops_early {
+        return rel.tuples;
+    }
+    // Those rows may come from any of a table's partitions.
+    // SAFETY: the set has one member, which the planner has estimated too.
+    let whole = unsafe {
+        &**root.simple_rel_array.add(sys::bms_singleton_member(root.all_baserels) as usize)
+    };
+    rel.tuples * (root.tuple_fraction / whole.rows).min(1.0)
 }
 
 /// # Safety
@@ -318,10 +326,10 @@ unsafe fn aggregate_path<P: Planner>(
             });
         }
 
-        let (mut rels, mut scans) = (BigVec::filled(input, 1), BigVec::new());
+        let (mut rels, mut leaves) = (BigVec::filled(input, 1), BigVec::new());
         while let Some(rel) = rels.pop() {
             if (*rel).part_rels.is_null() {
-                scans.push(scan_path::<P>(root, rel, false, 0)?);
+                leaves.push(rel);
                 continue;
             }
             // An Append would read fewer of them.
@@ -329,7 +337,11 @@ unsafe fn aggregate_path<P: Planner>(
             let parts = (0..(*rel).nparts as usize).rev().map(|at| *(*rel).part_rels.add(at));
             rels.extend(parts.filter(|&part| !part.is_null() && !sys::is_dummy_rel(part)));
         }
-        (!scans.is_empty() && !places.is_empty()).then_some(())?;
+        (!leaves.is_empty() && !places.is_empty()).then_some(())?;
+        let rows: f64 = leaves.iter().map(|&leaf| (*leaf).tuples).sum();
+        P::is_worth_planning(rows / leaves.len() as f64).then_some(())?;
+        let scans = leaves.into_iter().map(|leaf| scan_path::<P>(root, leaf, false, 0));
+        let scans = scans.collect::<Option<BigVec<_>>>()?;
 
         let (mut path, mut last) = (new_path(output, &AGGREGATE), sys::QualCost::default());
         sys::cost_qual_eval(&mut last, needs, root);

@@ -31,7 +31,7 @@ brisk_domain_checks(Oid domain)
 }
 
 bool
-brisk_is_bare_table(Oid table)
+brisk_is_bare_table(Oid table, int checks)
 {
 	HeapTuple	row = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
 	Form_pg_class form;
@@ -40,7 +40,7 @@ brisk_is_bare_table(Oid table)
 	if (row == NULL)
 		return false;
 	form = (Form_pg_class) GETSTRUCT(row);
-	is_bare = !form->relhastriggers && form->relchecks == 0 &&
+	is_bare = !form->relhastriggers && form->relchecks == checks &&
 		(form->relkind == RELKIND_PARTITIONED_TABLE || form->relam == HEAP_TABLE_AM_OID);
 	ReleaseSysCache(row);
 	return is_bare;

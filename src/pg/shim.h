@@ -182,7 +182,7 @@ bool		brisk_is_being_reindexed(Oid index);
 void		brisk_walk_expression(Node *node, bool (*visit) (Node *, void *), void *context);
 void		brisk_walk_plan(PlanState *state, bool (*visit) (PlanState *, void *), void *context);
 List	   *brisk_domain_checks(Oid domain);
-bool		brisk_is_bare_table(Oid table);
+bool		brisk_is_bare_table(Oid table, int checks);
 TupleTableSlot *brisk_row_of_partition(ResultRelInfo *partition, TupleTableSlot *row, EState *estate);
 void		brisk_deform_slot(TupleTableSlot *slot);
 void		brisk_clear_slot(TupleTableSlot *slot);

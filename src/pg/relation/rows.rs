@@ -93,11 +93,11 @@ impl Partition {
         unsafe { sys::get_rel_relkind(self.0) as u8 != sys::RELKIND_PARTITIONED_TABLE }
     }
 
-    /// Whether the catalog shows a heap or a partitioned table with no trigger and no check. That
-    /// takes far less than opening it.
-    pub fn is_bare(&self) -> bool {
-        // SAFETY: any OID will do.
-        unsafe { sys::brisk_is_bare_table(self.0) }
+    /// Whether the catalog shows a heap or a partitioned table with no trigger, and with only the checks
+    /// that it inherits from `root`. That takes far less than opening it.
+    pub fn adds_nothing_to(&self, root: &Table) -> bool {
+        // SAFETY: the root is open, and any OID will do.
+        unsafe { sys::brisk_is_bare_table(self.0, (*(*root.0).rd_rel).relchecks.into()) }
     }
 
     /// `None` if it is gone, or if that would have to wait. The lock goes when it is closed.
