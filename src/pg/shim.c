@@ -22,6 +22,33 @@
 #include "utils/pg_locale.h"
 #include "utils/syscache.h"
 
+/*
+ * The error at hand, in the current memory context. It may well be for want of memory, and a second
+ * error must not jump over the Rust frames that wait for this one.
+ */
+static ErrorData *
+copy_error(void)
+{
+	static ErrorData no_memory = {
+		.elevel = ERROR,
+		.output_to_server = true,
+		.output_to_client = true,
+		.sqlerrcode = ERRCODE_OUT_OF_MEMORY,
+		.message = "out of memory",
+	};
+	ErrorData  *volatile copy = &no_memory;
+
+	PG_TRY();
+	{
+		copy = CopyErrorData();
+	}
+	PG_CATCH();
+	{
+	}
+	PG_END_TRY();
+	return copy;
+}
+
 ErrorData *
 brisk_try(void (*function) (void *), void *argument)
 {
@@ -35,7 +62,8 @@ brisk_try(void (*function) (void *), void *argument)
 	PG_CATCH();
 	{
 		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
+		error = copy_error();
+		MemoryContextSwitchTo(context);
 		FlushErrorState();
 	}
 	PG_END_TRY();
