@@ -62,6 +62,37 @@ fn spills_and_workers_give_the_same_index() {
 }
 
 #[test]
+fn rows_that_no_temporary_file_may_hold_are_inserted() {
+    let mut server = Server::new();
+    load(&mut server, 150_000);
+    server.run("ALTER TABLE t SET (parallel_workers = 2); SET maintenance_work_mem = '1MB'");
+    let mut inserted = 150_000;
+    for (limit, command) in [
+        ("0", CREATE),
+        ("2MB", "REINDEX INDEX CONCURRENTLY ix"),
+        ("4MB", "VACUUM FULL t"),
+        ("10MB", "REINDEX INDEX ix"),
+    ] {
+        server.run(&format!("SET temp_file_limit = '{limit}'"));
+        let count = server.counts("gist_inserts", command);
+        assert!(count < inserted, "{count} within {limit}");
+        inserted = count;
+        server.run("RESET temp_file_limit");
+        check(&mut server);
+        assert_eq!(server.inspect("ix", "entries"), 150_000.0);
+    }
+    assert_eq!(inserted, 0);
+
+    server.run("SET temp_file_limit = 0");
+    let foreign =
+        "CREATE INDEX points ON t USING brisk_gist (id, point(id, lower(span))) WHERE id < 600";
+    assert!(server.counts("gist_core_inserts", foreign) > 0);
+    server.crash(|_| {});
+    server.run("SELECT brisk.verify('points'); DROP INDEX points");
+    check(&mut server);
+}
+
+#[test]
 fn commands_that_rebuild() {
     let mut server = Server::new();
     load(&mut server, 20_000);

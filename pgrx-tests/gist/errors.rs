@@ -91,20 +91,6 @@ fn bad_definitions() {
 }
 
 #[test]
-fn a_full_temporary_file_limit() {
-    let mut server = Server::new();
-    load(&mut server, 200_000);
-    server.run("SET maintenance_work_mem = '1MB'; SET temp_file_limit = '1MB'");
-    for workers in [0, 2] {
-        server.run(&format!("ALTER TABLE t SET (parallel_workers = {workers})"));
-        server.fails(CREATE, SqlState::CONFIGURATION_LIMIT_EXCEEDED);
-        assert_nothing_is_left(&mut server);
-    }
-    server.run(&format!("RESET temp_file_limit; {CREATE}"));
-    check(&mut server);
-}
-
-#[test]
 fn a_cancel_at_any_point_of_a_build() {
     let mut server = Server::new();
     load(&mut server, 200_000);

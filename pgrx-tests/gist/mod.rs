@@ -8,6 +8,8 @@ mod durability;
 mod errors;
 mod foreign;
 mod format;
+mod layouts;
+mod lists;
 mod planner;
 mod types;
 mod verify;

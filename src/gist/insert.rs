@@ -5,14 +5,9 @@
 //! hold, which would undo that widening; so on any sign of one, the insert starts over. Starting
 //! over is always left to core, as is a split of our own.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
-use brisk_keys::Window;
-use brisk_keys::choose::{self, Round};
-use smallvec::SmallVec;
-
-use super::sieve::Sieve;
-use crate::opclass::{Column, Columns};
+use super::choose::Chooser;
+use crate::opclass::{Column, Columns, Room};
+use crate::pg::am;
 use crate::pg::buffer::Locked;
 use crate::pg::core_gist::CoreGist;
 use crate::pg::gist_page::ROOT;
@@ -20,8 +15,8 @@ use crate::pg::memory::Scratch;
 use crate::pg::page::Page;
 use crate::pg::relation::{Index, Table};
 use crate::pg::statement::Insertion;
-use crate::pg::tuple::{Tuple, TupleBuilder};
-use crate::pg::{OffsetNumber, am};
+use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
+use crate::pg::value::Row;
 use crate::{settings, stats};
 
 pub struct Inserter {
@@ -45,6 +40,12 @@ impl am::Inserter for Inserter {
     }
 
     fn insert(&mut self, &Insertion { table, index, row, tid, .. }: &Insertion) {
+        self.add(table, index, row, tid);
+    }
+}
+
+impl Inserter {
+    pub fn add(&mut self, table: &Table, index: &Index, row: Row, tid: Tid) {
         let Self { core, scratch, columns, entry, downlink } = self;
         scratch.run(|| {
             let Some(columns) = columns.as_ref().filter(|_| settings::ENABLE_GIST_INSERT.get())
@@ -55,9 +56,9 @@ impl am::Inserter for Inserter {
             stats::GIST_INSERTS.add(1);
             Column::write_row(columns, row, entry);
             entry.finish(index, tid, Some(row));
-            let descent = Descent::new(columns, entry);
+            let descent = Descent { columns, entry, chooser: Chooser::new(columns, entry) };
             if descent.place(core, table, index, downlink).is_none() {
-                core.insert_guided(table, entry.tuple(), &|page| descent.choose(page));
+                core.insert_guided(table, entry.tuple(), &|page| descent.chooser.choose(page));
             }
         });
     }
@@ -66,20 +67,10 @@ impl am::Inserter for Inserter {
 struct Descent<'a> {
     columns: &'a [Column],
     entry: &'a TupleBuilder,
-    /// Passes the downlinks that the entry may touch in the first column.
-    sieve: Sieve,
+    chooser: Chooser<'a>,
 }
 
-impl<'a> Descent<'a> {
-    fn new(columns: &'a [Column], entry: &'a TupleBuilder) -> Self {
-        let (domain, mut sieve) = (&columns[0].domain, Sieve::default());
-        let span = entry.key(0).and_then(|key| domain.key(key).extent().span);
-        if let Some(window) = span.and_then(|span| Window::around(domain, span, false)) {
-            sieve.add(0, window);
-        }
-        Self { columns, entry, sieve }
-    }
-
+impl Descent<'_> {
     /// Puts the entry on a leaf, unless that involves a split, ours or another's.
     fn place(
         &self,
@@ -101,11 +92,11 @@ impl<'a> Descent<'a> {
             }
             is_settled(buffer.page()).then_some(())?;
 
-            let (offset, mut lsn) = (self.choose(buffer.page()), buffer.lsn());
+            let (offset, mut lsn) = (self.chooser.choose(buffer.page()), buffer.lsn());
             let chosen = buffer.page().tuple(offset);
             let child = chosen.tid();
             if !self.is_within(chosen) {
-                self.widen(chosen, downlink);
+                self.widen(index, chosen, downlink);
                 downlink.finish(index, child, None);
                 let mut buffer = buffer.into_exclusive();
                 if buffer.lsn() != lsn {
@@ -115,46 +106,6 @@ impl<'a> Descent<'a> {
             }
             (block, parent_lsn) = (child.block(), Some(lsn));
         }
-    }
-
-    fn choose(&self, page: Page) -> OffsetNumber {
-        let mut candidates = Vec::with_capacity(32);
-        self.sieve.sift(page, &mut candidates);
-        let domain = &self.columns[0].domain;
-        let span = |key: Option<&[u8]>, test: &dyn Fn(brisk_keys::Span) -> bool| {
-            key.and_then(|key| domain.key(key).extent().span).is_some_and(test)
-        };
-        let touches = |&offset: &OffsetNumber| {
-            span(self.entry.key(0), &|own| {
-                span(page.tuple(offset).key(0).as_deref(), &|other| domain.overlap(own, other))
-            })
-        };
-        if !candidates.iter().any(touches) {
-            candidates.clear();
-            candidates.extend(1..=page.len() as OffsetNumber);
-        }
-
-        for round in [Round::Locate, Round::Tighten] {
-            for (number, column) in self.columns.iter().enumerate() {
-                if let [only] = candidates[..] {
-                    return only;
-                }
-                let keys: SmallVec<[_; 16]> =
-                    candidates.drain(..).map(|at| (at, page.tuple(at).key(number))).collect();
-                let subtrees = keys.iter().map(|(at, key)| (*at, key.as_deref()));
-                choose::narrow(
-                    &column.domain,
-                    round,
-                    self.entry.key(number),
-                    subtrees,
-                    &mut candidates,
-                );
-            }
-        }
-        // Always taking the same one of equals would leave the others half empty for good.
-        let mut hasher = DefaultHasher::new();
-        self.entry.tuple().tid().hash(&mut hasher);
-        candidates[hasher.finish() as usize % candidates.len()]
     }
 
     fn is_within(&self, downlink: Tuple) -> bool {
@@ -168,18 +119,15 @@ impl<'a> Descent<'a> {
     }
 
     /// Starts `wider` with the keys of `downlink`, widened to take in the entry.
-    fn widen(&self, downlink: Tuple, wider: &mut TupleBuilder) {
+    fn widen(&self, index: &Index, downlink: Tuple, wider: &mut TupleBuilder) {
+        let mut room = Room::default();
         wider.start();
         for (number, Column { domain, .. }) in self.columns.iter().enumerate() {
             let old = downlink.key(number);
             match [old.as_deref(), self.entry.key(number)] {
                 [None, None] => wider.push_null(),
                 keys => wider.push_key(|out| {
-                    domain.write_short_hull(
-                        out,
-                        domain.union(keys.into_iter().flatten()),
-                        self.columns.len(),
-                    );
+                    room.write_union((index, number), domain, keys.into_iter().flatten(), out);
                 }),
             }
         }

@@ -2,6 +2,7 @@
 //! `docs/internals-gist.md` states the invariants and the locking.
 
 mod build;
+mod choose;
 mod cost;
 mod insert;
 mod inspect;

@@ -45,8 +45,18 @@ impl Sieve {
                 (false, _) => sift::<false>(page, column, window, passed),
             }
         }
+        Self::retain_by(&self.windows[1..], page, passed);
+    }
+
+    /// Leaves in `passed` the tuples that may match.
+    pub fn retain(&self, page: Page, passed: &mut Vec<OffsetNumber>) {
+        Self::retain_by(&self.windows, page, passed);
+    }
+
+    #[inline]
+    fn retain_by(windows: &[(usize, Window)], page: Page, passed: &mut Vec<OffsetNumber>) {
         let bytes = page.bytes();
-        for &(column, window) in &self.windows[1..] {
+        for &(column, window) in windows {
             match (window.is_packed(), column) {
                 (true, 1) => {
                     passed.retain(|&at| passes::<true>(bytes, page.pointer(at), 1, &window))

@@ -112,6 +112,8 @@ pub fn verify(table: &Table, index: &Index) {
             }
             match sighting.leaf {
                 NO_BLOCK => check_row(index, Tid(sighting.tid), sighting, &entries),
+                // Two are enough to know that something is wrong.
+                _ if entries.len() == 2 => {}
                 _ => entries.push(sighting),
             }
         }

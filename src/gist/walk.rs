@@ -1,12 +1,15 @@
 //! Visits every page that a search can reach, and checks that the pages form a tree. Inserts and
 //! VACUUM may go on meanwhile.
 
+use brisk_memory::BigVec;
+
 use crate::pg::BlockNumber;
 use crate::pg::buffer::Locked;
 use crate::pg::error::Error;
 use crate::pg::gist_page::ROOT;
 use crate::pg::page::{Lsn, Page, PageImage};
 use crate::pg::relation::Index;
+use crate::pg::session::check_for_interrupts;
 use crate::pg::tuple::Tuple;
 
 /// Deeper than any index, and shallow enough for the stack.
@@ -39,7 +42,7 @@ pub fn corrupt(index: &Index, block: BlockNumber, detail: impl Into<String>) -> 
 
 /// Returns the number of levels.
 pub fn walk(index: &Index, visit: impl FnMut(&Visit)) -> usize {
-    let mut walker = Walker { index, visit, seen: Vec::new(), depth: None };
+    let mut walker = Walker { index, visit, seen: BigVec::new(), depth: None };
     walker.descend(ROOT, None, None, 1);
     walker.depth.expect("a tree has a leaf")
 }
@@ -47,7 +50,7 @@ pub fn walk(index: &Index, visit: impl FnMut(&Visit)) -> usize {
 struct Walker<'a, F> {
     index: &'a Index,
     visit: F,
-    seen: Vec<bool>,
+    seen: BigVec<bool>,
     /// Of the leaves.
     depth: Option<usize>,
 }
@@ -99,6 +102,7 @@ impl<F: FnMut(&Visit)> Walker<'_, F> {
             ),
             Some(seen) => *seen = true,
         }
+        check_for_interrupts();
         let buffer = Locked::read(self.index, block);
         if let Some(fault) = buffer.page().fault() {
             corrupt(self.index, block, fault);

@@ -7,13 +7,16 @@ use smallvec::SmallVec;
 use super::types::{FIRST_MULTIRANGE, FIRST_RANGE, RANGES, SCALARS, Scalar, USER_DEFINED};
 use super::{comparators, elements, support};
 use crate::pg::Oid;
-use crate::pg::range::{self, Bound, Bounds, RangeType};
+use crate::pg::range::{self, Bound, Bounds, Multirange, RangeType};
 use crate::pg::relation::Index;
+use crate::pg::session::check_for_interrupts;
 use crate::pg::tuple::TupleBuilder;
 use crate::pg::value::{Row, Storage, Value};
 
 /// A multirange whose key would be longer is indexed by its hull, so none is too long to index.
 const LONGEST_MULTIRANGE: usize = 1000;
+/// The bounds of that hull are cut at this length.
+const LONGEST_HULL_BOUND: usize = 550;
 
 #[derive(Clone, Copy)]
 pub struct Column {
@@ -123,12 +126,16 @@ impl Column {
     }
 
     fn write_multirange(&self, value: Value, out: &mut Bytes) {
+        let (multirange, mut parts) = (self.read_multirange(value), SpanSet::default());
+        // Each part takes more than a byte, so those in the middle of so many need not be read.
+        let is_long = multirange.len() > LONGEST_MULTIRANGE;
+        self.for_each_part(multirange, is_long, |part| parts.push(part));
         let mut key = Bytes::new();
-        self.domain.write_ranges(&mut key, &self.read_multirange(value));
-        if key.len() <= LONGEST_MULTIRANGE {
+        self.domain.write_ranges(&mut key, &parts);
+        if !is_long && key.len() <= LONGEST_MULTIRANGE {
             return out.extend_from_slice(&key);
         }
-        self.domain.write_short_hull(out, self.domain.key(&key).extent(), 2);
+        self.domain.write_short_hull(out, self.domain.key(&key).extent(), LONGEST_HULL_BOUND);
     }
 
     /// The width of the bounds, if this is a built-in range over integers.
@@ -147,12 +154,24 @@ impl Column {
         }
     }
 
-    pub(super) fn read_multirange(&self, multirange: Value) -> SpanSet {
-        let mut parts = SpanSet::default();
-        for bounds in range_type(self.oid, self.domain.family).read_multirange(multirange) {
-            self.with_span(Some(bounds), |span| span.into_iter().for_each(|span| parts.push(span)));
+    pub(super) fn read_multirange<'a>(&self, multirange: Value<'a>) -> Multirange<'a> {
+        range_type(self.oid, self.domain.family).open_multirange(multirange)
+    }
+
+    /// Lends `read` each part as a span of whole elements, or only the first and the last.
+    pub(super) fn for_each_part(
+        &self,
+        multirange: Multirange,
+        only_ends: bool,
+        mut read: impl FnMut(Span),
+    ) {
+        let step = if only_ends { multirange.len().saturating_sub(1).max(1) } else { 1 };
+        for part in (0..multirange.len()).step_by(step) {
+            check_for_interrupts();
+            self.with_span(Some(multirange.part(part)), |span| {
+                span.into_iter().for_each(&mut read)
+            });
         }
-        parts
     }
 
     /// Lends `read` a range as a span of whole elements.

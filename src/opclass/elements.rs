@@ -1,7 +1,9 @@
 //! Single values to elements, and back.
 
 use brisk_keys::{Bytes, Element, encode};
+use brisk_memory::BigVec;
 
+use crate::pg::memory::in_temporary_context;
 use crate::pg::value::{Storage, Value};
 
 /// How the values of every element but an opaque one are passed.
@@ -38,7 +40,8 @@ fn write_composed(element: Element, value: Value, out: &mut Bytes) {
             encode::time_tz(out, micros, zone);
         }
         Element::Interval => encode::interval(out, value.interval()),
-        Element::Numeric => encode::numeric(out, value.numeric_wire()),
+        // The wire form takes a kilobyte, which would add up over a list or a multirange.
+        Element::Numeric => in_temporary_context(|| encode::numeric(out, value.numeric_wire())),
         Element::PaddedText => encode::padded(out, value.varlena()),
         Element::Bits => {
             let (packed, length) = value.bits();
@@ -65,7 +68,9 @@ pub fn read<'a>(element: Element, storage: Storage, bytes: &[u8]) -> Value<'a> {
         Numeric => Value::from_numeric_wire(&encode::read_numeric(bytes)),
         PaddedText => {
             let (text, blanks) = encode::read_padded(bytes);
-            Value::from_varlena(&[text, &vec![b' '; blanks]].concat())
+            let mut padded = BigVec::filled(b' ', text.len() + blanks);
+            padded[..text.len()].copy_from_slice(text);
+            Value::from_varlena(&padded)
         }
         Bits => {
             let (packed, length) = encode::read_bits(bytes);

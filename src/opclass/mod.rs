@@ -4,10 +4,12 @@ mod column;
 mod comparators;
 mod distance;
 mod elements;
+mod room;
 mod search;
 mod sort_key;
 mod support;
 mod types;
 
 pub use column::{Column, Columns};
+pub use room::Room;
 pub use sort_key::{Plainness, SortColumn, Text};

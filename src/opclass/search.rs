@@ -51,6 +51,11 @@ impl Column {
         }
     }
 
+    /// Whether the operator's operand is a multirange.
+    pub fn takes_parts(&self, strategy: u16, operand_type: Oid) -> bool {
+        self.operand_family(strategy, operand_type) == Family::Multirange
+    }
+
     pub(super) fn operand_storage(&self, strategy: u16, operand_type: Oid) -> Storage {
         match self.operand_family(strategy, operand_type) {
             Family::Scalar => self.storage,
@@ -67,23 +72,27 @@ impl Column {
         operands: impl Iterator<Item = Value<'a>>,
     ) -> Query {
         let (domain, family) = (&self.domain, self.operand_family(strategy, operand_type));
-        Query::new(domain, operator(strategy), |query| {
+        Query::new(domain, operator(strategy), check_for_interrupts, |query| {
             for operand in operands {
                 check_for_interrupts();
                 match family {
+                    // These are their own elements, and may be too long to copy twice.
+                    Family::Scalar if matches!(domain.element, Element::Text | Element::Bytes) => {
+                        query.add_scalar(Point::at(operand.varlena()));
+                    }
                     Family::Scalar => {
                         let mut bytes = Bytes::new();
                         let (value, place) = self.convert(operand, operand_type);
                         elements::write(domain.element, self.storage, value, &mut bytes);
                         query.add_scalar(Point { value: domain.element.ordered(&bytes), place });
                     }
-                    Family::Range => {
-                        self.with_span(self.read_range(operand), |span| {
-                            query.add_ranges(domain, span.into_iter())
-                        });
-                    }
+                    Family::Range => query.add_ranges(domain, |add| {
+                        self.with_span(self.read_range(operand), |span| span.map_or((), add));
+                    }),
                     Family::Multirange => {
-                        query.add_ranges(domain, self.read_multirange(operand).iter())
+                        let (parts, only_ends) =
+                            (self.read_multirange(operand), query.needs_only_hulls());
+                        query.add_ranges(domain, |add| self.for_each_part(parts, only_ends, add));
                     }
                 }
             }

@@ -3,12 +3,14 @@
 //! Only a key on a leaf page is known to be a row's: core may copy one into a parent, where it
 //! then stands for everything within its extent.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 
 use brisk_keys::distance::Origin;
-use brisk_keys::{Bytes, Extent, Family, Query, Verdict, choose, split};
+use brisk_keys::{Bytes, Domain, Element, Family, Query, Verdict, choose, split};
+use brisk_memory::BigVec;
 
-use super::Column;
+use super::{Column, Room};
 use crate::pg::fmgr::{Call, export};
 use crate::pg::gist_support::{Entry, KeyOrder, Side};
 use crate::pg::value::{Storage, Value};
@@ -33,9 +35,9 @@ fn column(call: &Call, key: &[u8]) -> Column {
     call.with_state(|| Column::of_key(key, call.collation()), |column| *column)
 }
 
-fn hull<'a>(column: &Column, extent: Extent) -> Value<'a> {
+fn hull<'a, 'k>(column: &'k Column, keys: impl Iterator<Item = &'k [u8]> + Clone) -> Value<'a> {
     let mut key = Bytes::new();
-    column.domain.write_hull(&mut key, extent);
+    column.domain.write_union(&mut key, keys);
     Value::from_varlena(&key)
 }
 
@@ -47,6 +49,11 @@ fn compress_ranges(call: &Call, family: Family) -> Value<'_> {
     compress(call, |value| Column::of_range(range::type_of(value), family))
 }
 
+thread_local! {
+    /// That of the index whose downlink core made last. It makes one at a time, column by column.
+    static ROOM: Cell<(Oid, Room)> = Cell::default();
+}
+
 /// Makes the key of a row's value, or the stored form of a union.
 fn compress(call: &Call, describe: impl FnOnce(Value) -> Column) -> Value<'_> {
     let (entry, mut key) = (call.entry(0), Bytes::new());
@@ -56,9 +63,17 @@ fn compress(call: &Call, describe: impl FnOnce(Value) -> Column) -> Value<'_> {
             |column| column.write_key(entry.value(), &mut key),
         );
     } else {
-        let union = entry.value().varlena();
-        let (domain, index) = (column(call, union).domain, entry.index().expect("an index"));
-        domain.write_short_hull(&mut key, domain.key(union).extent(), index.key_columns());
+        let (union, index) = (entry.value().varlena(), entry.index().expect("an index"));
+        // Each column of an index has a state of its own.
+        let place = |column: &mut Column| (column.domain, std::ptr::from_mut(column).addr());
+        let (domain, column) = call.with_state(|| Column::of_key(union, call.collation()), place);
+        let (known, mut room) = ROOM.take();
+        if known != index.oid() {
+            room = Room::default();
+        }
+        domain.write_hull(&mut key, domain.key(union).extent());
+        room.fit((&index, column), &domain, &mut key, 0);
+        ROOM.set((index.oid(), room));
     }
     entry.replaced(Value::from_varlena(&key))
 }
@@ -71,7 +86,7 @@ fn fetch(call: &Call) -> Value<'_> {
 fn union(call: &Call) -> Value<'_> {
     let keys = call.entries_to_unite().iter().map(|entry| entry.value().varlena());
     let column = column(call, keys.clone().next().expect("a key"));
-    hull(&column, column.domain.union(keys))
+    hull(&column, keys)
 }
 
 fn same(call: &Call) -> Value<'_> {
@@ -90,9 +105,9 @@ fn penalty(call: &Call) -> Value<'_> {
 
 fn picksplit(call: &Call) -> Value<'_> {
     let entries = call.entries_to_split();
-    let keys: Vec<_> = entries.iter().map(|entry| entry.value().varlena()).collect();
+    let keys: BigVec<_> = entries.iter().map(|entry| entry.value().varlena()).collect();
     let column = column(call, keys[0]);
-    let extents: Vec<_> = keys.iter().map(|key| column.domain.key(key).extent()).collect();
+    let extents: BigVec<_> = keys.iter().map(|key| column.domain.key(key).extent()).collect();
     // An insert splits one page and a tuple or two. A sorted build divides several pages.
     let growing = entries[0].page().is_some_and(|page| entries.len() <= page.len() + 2);
     let split = split::split(&column.domain, &extents, growing);
@@ -103,10 +118,7 @@ fn picksplit(call: &Call) -> Value<'_> {
         !split.separates && entries[0].index().is_some_and(|index| index.key_columns() > 1);
     let side = |members| {
         let united: &[usize] = if defers { &split.order } else { members };
-        Side {
-            members,
-            union: hull(&column, column.domain.union(united.iter().map(|&at| keys[at]))),
-        }
+        Side { members, union: hull(&column, united.iter().map(|&at| keys[at])) }
     };
     let (left, right) = split.order.split_at(split.left);
     call.output_split(side(left), side(right))
@@ -115,7 +127,7 @@ fn picksplit(call: &Call) -> Value<'_> {
 /// What a search function has made of its last operand.
 struct Prepared<T> {
     column: Column,
-    last: Option<(Vec<u8>, T)>,
+    last: Option<(BigVec<u8>, T)>,
 }
 
 /// Lends `work` the operand as `prepare` makes it. That is done once, and not for every tuple.
@@ -132,9 +144,17 @@ fn with_operand<T, R>(
     call.with_state(first, |Prepared { column, last }| {
         let storage: Storage = column.operand_storage(strategy, operand_type);
         let image = operand.image(storage);
-        last.take_if(|(known, _)| known != image);
+        // Where bytes give the order, a key is never compared with more of them than it has.
+        let Domain { element, family, comparator, .. } = column.domain;
+        let is_bytewise =
+            matches!((element, family), (Element::Text | Element::Bytes, Family::Scalar))
+                && comparator.is_none();
+        let telling = if is_bytewise { image.len().min(key.len()) } else { image.len() };
+        last.take_if(|(known, _)| {
+            known.len() != image.len() || known[..telling] != image[..telling]
+        });
         let (_, prepared) =
-            last.get_or_insert_with(|| (image.to_vec(), prepare(column, strategy, operand_type)));
+            last.get_or_insert_with(|| (image.into(), prepare(column, strategy, operand_type)));
         work(column, prepared, key)
     })
 }

@@ -25,6 +25,13 @@ pub fn build_by_inserts(source: &Source) -> Built {
     Built { rows: result.heap_tuples, entries: result.index_tuples }
 }
 
+/// The size of a table's files, with its TOAST table.
+pub fn table_bytes(table: &Table) -> u64 {
+    let (function, table) = (sys::F_PG_TABLE_SIZE.into(), table.oid().into());
+    // SAFETY: the function takes a table's OID, and returns a number if the table exists.
+    unsafe { sys::OidFunctionCall1Coll(function, sys::InvalidOid, table) }.value() as u64
+}
+
 /// The support functions of one index. They live in the memory context that was current when they
 /// were looked up. Tuples that they return live in the current one.
 pub struct CoreGist {

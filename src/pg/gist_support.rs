@@ -1,12 +1,12 @@
 //! The arguments that core's GiST passes to an opclass's support functions.
 
 use std::cmp::Ordering;
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 use std::{ptr, slice};
 
 use super::fmgr::Call;
-use super::guard::guard;
-use super::page::Page;
+use super::guard::{guard, pg_guard_ffi_boundary};
+use super::page::{PAGE_BYTES, Page};
 use super::relation::Index;
 use super::value::{COMPRESSED, Value};
 use super::{Oid, memory, sys};
@@ -44,6 +44,38 @@ impl Entry {
     pub fn replaced<'a>(&self, value: Value) -> Value<'a> {
         Value::from_struct(sys::GISTENTRY { key: value.0, leafkey: false, ..self.0 })
     }
+}
+
+/// `TOAST_INDEX_TARGET`, at the most: the server compresses any longer key for a tuple.
+const LONGEST_PLAIN_KEY: usize = PAGE_BYTES / 16;
+
+/// At most how many bytes `key` takes after its header, in any bytea key column of `index`.
+pub fn stored_length(index: &Index, key: &[u8]) -> usize {
+    unsafe extern "C-unwind" {
+        fn toast_compress_datum(value: sys::Datum, method: c_char) -> sys::Datum;
+    }
+    let mut methods = Vec::new();
+    for column in 0..index.key_columns() {
+        // SAFETY: the index has this column.
+        let form = unsafe { &*sys::brisk_attribute_form(index.descriptor(), column as i32) };
+        let compresses = [sys::TYPSTORAGE_EXTENDED, sys::TYPSTORAGE_MAIN];
+        match form.atttypid == sys::BYTEAOID {
+            true if !compresses.contains(&(form.attstorage as u8)) => return key.len(),
+            true if !methods.contains(&form.attcompression) => methods.push(form.attcompression),
+            _ => {}
+        }
+    }
+    let compressed = |method| {
+        let plain = Value::from_varlena(key).0;
+        // SAFETY: the value is a plain varlena. The result is null, or one with a long header.
+        unsafe {
+            let result = pg_guard_ffi_boundary(|| toast_compress_datum(plain, method));
+            result.cast_mut_ptr::<u32>().as_ref().map(|&header| (header >> 2) as usize - 4)
+        }
+    };
+    let length = |method| memory::in_temporary_context(|| compressed(method)).unwrap_or(key.len());
+    let lengths = methods.into_iter().filter(|_| key.len() > LONGEST_PLAIN_KEY).map(length);
+    lengths.max().unwrap_or(key.len())
 }
 
 /// One of the two pages of a split.

@@ -135,17 +135,14 @@ impl RangeType {
     }
 
     pub fn read_multirange(self, multirange: Value<'_>) -> impl Iterator<Item = Bounds<'_>> {
+        let multirange = self.open_multirange(multirange);
+        (0..multirange.len()).map(move |number| multirange.part(number))
+    }
+
+    pub fn open_multirange(self, multirange: Value<'_>) -> Multirange<'_> {
         // SAFETY: the value is a multirange over this type, and detoasting aligns it.
-        let (multirange, count) = unsafe {
-            let whole = sys::pg_detoast_datum(multirange.pointer()).cast::<sys::MultirangeType>();
-            (whole, (*whole).rangeCount)
-        };
-        (0..count).map(move |part| {
-            let [mut lower, mut upper] = [sys::RangeBound::default(); 2];
-            // SAFETY: the multirange has this part.
-            unsafe { sys::multirange_get_bounds(self.0, multirange, part, &mut lower, &mut upper) };
-            [lower, upper].map(from_server)
-        })
+        let whole = Value::from_pointer(unsafe { sys::pg_detoast_datum(multirange.pointer()) });
+        Multirange { range_type: self, whole }
     }
 
     /// Takes the bounds as they are: they come from a range that was canonical.
@@ -175,6 +172,31 @@ impl RangeType {
         Value::from_pointer(unsafe {
             sys::make_multirange(multirange_type, self.0, ranges.len() as i32, ranges.as_mut_ptr())
         })
+    }
+}
+
+/// A multirange that is not toasted.
+#[derive(Clone, Copy)]
+pub struct Multirange<'a> {
+    range_type: RangeType,
+    whole: Value<'a>,
+}
+
+impl<'a> Multirange<'a> {
+    pub fn len(self) -> usize {
+        // SAFETY: the value is an aligned multirange.
+        unsafe { (*self.whole.pointer::<sys::MultirangeType>()).rangeCount as usize }
+    }
+
+    pub fn part(self, number: usize) -> Bounds<'a> {
+        assert!(number < self.len());
+        let ([mut lower, mut upper], range) = ([sys::RangeBound::default(); 2], self.range_type.0);
+        // SAFETY: the multirange is one over this type, and has this part.
+        unsafe {
+            let whole = self.whole.pointer();
+            sys::multirange_get_bounds(range, whole, number as u32, &mut lower, &mut upper);
+        }
+        [lower, upper].map(from_server)
     }
 }
 

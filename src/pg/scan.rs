@@ -2,6 +2,8 @@
 
 use std::slice;
 
+use brisk_memory::BigVec;
+
 use super::buffer::{Locked, Shared};
 use super::relation::Index;
 use super::statement::Reader;
@@ -38,6 +40,21 @@ impl ScanKey {
     #[inline]
     pub fn operand_type(&self) -> Oid {
         self.0.sk_subtype
+    }
+
+    /// Whether the operand is an array, when it is not NULL.
+    pub fn is_list(&self) -> bool {
+        self.0.sk_flags as u32 & sys::SK_SEARCHARRAY != 0
+    }
+
+    /// The operand, or the elements of a list. They last until the scan is restarted, or until the
+    /// current memory context is reset.
+    pub fn lasting_operands(&self) -> BigVec<Value<'static>> {
+        match self.operand() {
+            Operand::One(value) => [Value::new(value.0)].into_iter().collect(),
+            Operand::Any(array) => array.copied_elements().into_iter().collect(),
+            _ => BigVec::new(),
+        }
     }
 
     #[inline]

@@ -2,6 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
+use brisk_memory::BigVec;
+
 const INLINE: usize = 96;
 
 /// A byte vector that needs no allocation while it is short. Unlike a general small vector, it
@@ -12,13 +14,13 @@ pub struct Bytes {
     length: usize,
     inline: [u8; INLINE],
     /// Holds all the bytes while there are more than `INLINE`.
-    spilled: Vec<u8>,
+    spilled: BigVec<u8>,
 }
 
 impl Bytes {
     #[inline]
     pub const fn new() -> Self {
-        Self { length: 0, inline: [0; INLINE], spilled: Vec::new() }
+        Self { length: 0, inline: [0; INLINE], spilled: BigVec::new() }
     }
 
     #[inline(always)]
@@ -93,7 +95,9 @@ impl Bytes {
     #[inline(never)]
     fn spill(&mut self, bytes: &[u8]) {
         if let Some(held) = self.inline.get(..self.length) {
-            held.clone_into(&mut self.spilled);
+            self.spilled.clear();
+            self.spilled.reserve(held.len() + bytes.len());
+            self.spilled.extend_from_slice(held);
         }
         self.spilled.extend_from_slice(bytes);
     }

@@ -6,7 +6,9 @@
 
 use std::cmp::Ordering;
 
-use crate::{Domain, Extent, Point, Span};
+use crate::domain::shared_prefix;
+use crate::key::{HALF_OPEN, ONLY_EMPTY, SHAPE, VALUE};
+use crate::{Domain, Extent, Family, Point, Span, Window};
 
 #[derive(Clone, Copy)]
 pub enum Round {
@@ -98,36 +100,104 @@ pub fn narrow<'a, T>(
     }
 }
 
+/// Rates subtrees much as [`narrow`] does, but by the first word of bounds that have a fixed width.
+/// That is quick enough for every downlink of a page, and leaves few to be compared in full.
+#[derive(Clone, Copy)]
+pub struct Gauge {
+    width: usize,
+    /// The bits of a word that belong to a bound.
+    mask: u64,
+    own: [u64; 2],
+    is_open: [bool; 2],
+}
+
+impl Gauge {
+    /// `None` if words say nothing about `key`.
+    pub fn new(domain: &Domain, key: &[u8]) -> Option<Self> {
+        let width =
+            Some(domain.packed).filter(|&width| width > 0 && domain.comparator.is_none())?;
+        let (mut padded, length) = ([0; Window::REACH], key.len().min(Window::REACH));
+        padded[..length].copy_from_slice(&key[..length]);
+        let mask = u64::MAX << (64 - 8 * width.min(8));
+        let gauge = Self { width, mask, own: [0; 2], is_open: [false; 2] };
+        let (own, is_range) = (gauge.words(&padded)?, domain.family != Family::Scalar);
+        Some(Self { own, is_open: [is_range && own[0] == 0, is_range && own[1] == mask], ..gauge })
+    }
+
+    #[inline(always)]
+    fn words(&self, key: &[u8; Window::REACH]) -> Option<[u64; 2]> {
+        let width = self.width.min(16);
+        let starts = match key[0] & SHAPE {
+            VALUE => [1, 1],
+            HALF_OPEN => [1, 1 + width],
+            _ if key[1] & ONLY_EMPTY != 0 => return None,
+            _ => [2, 2 + width],
+        };
+        let word = |at: usize| u64::from_be_bytes(*key[at..].first_chunk().expect("in reach"));
+        Some([word(starts[0]) & self.mask, word(starts[1]) & self.mask])
+    }
+
+    /// Rates the key at the start of `subtree`, unless it has no bounds. Less is better. The first
+    /// round is for subtrees that the key does not touch.
+    #[inline(always)]
+    pub fn rate(&self, round: Round, subtree: &[u8; Window::REACH]) -> Option<u128> {
+        let ([lo, hi], [own_lo, own_hi]) = (self.words(subtree)?, self.own);
+        let (tier, distance) = match round {
+            Round::Locate if hi <= own_lo => (1, !hi),
+            Round::Tighten if lo <= own_lo => (u8::from(hi < own_hi), !lo),
+            _ => (2, lo),
+        };
+        let opens_an_end = (self.is_open[0] & (lo != 0)) | (self.is_open[1] & (hi != self.mask));
+        Some(u128::from(tier + 4 * u8::from(opens_an_end)) << 64 | u128::from(distance))
+    }
+}
+
+/// Whether `subtree` covers `key` and has an end in common with it, as happens to duplicates and
+/// to open ranges. `None` stands for NULL.
+pub fn is_flush(domain: &Domain, key: Option<&[u8]>, subtree: Option<&[u8]>) -> bool {
+    let (Some(key), Some(subtree)) = (key, subtree) else { return key == subtree };
+    let (key, subtree) = (domain.key(key).extent(), domain.key(subtree).extent());
+    let (Some(own), Some(span)) = (key.span, subtree.span) else {
+        return key.span.is_none() && subtree.span.is_none();
+    };
+    let (lo, hi) = (domain.order(span.lo, own.lo), domain.order(own.hi, span.hi));
+    lo.is_le() && hi.is_le() && (lo.is_eq() || hi.is_eq())
+}
+
 /// For PostgreSQL's own descent, which rates each subtree alone: zero if the subtree need not
 /// grow, and otherwise more the further it must.
 pub fn penalty(domain: &Domain, subtree: Extent, key: Extent) -> f32 {
-    /// Keeps the logarithm of the smallest gap positive.
-    const FLOOR: f64 = 1100.0;
     if domain.covers(subtree, key) {
         return 0.0;
     }
     let growth = match (subtree.span, key.span) {
-        (Some(Span { lo, hi }), Some(new)) => gap(domain, new.lo, lo) + gap(domain, hi, new.hi),
-        _ => f64::MAX,
+        (Some(Span { lo, hi }), Some(new)) => {
+            log_gap(domain, new.lo, lo).max(log_gap(domain, hi, new.hi))
+        }
+        _ => 2.0 * ENDLESS,
     };
-    (FLOOR + growth.clamp(f64::MIN_POSITIVE, f64::MAX).log2()) as f32
+    // This is positive, and rises with the logarithm however far below zero that is.
+    (if growth < 0.0 { 1.0 / (1.0 - growth) } else { 1.0 + growth }).max(f32::MIN_POSITIVE)
 }
 
-/// Roughly how far `to` lies above `from`, reading their bytes as fractions.
-fn gap(domain: &Domain, from: Point, to: Point) -> f64 {
+/// The logarithm of the gap to an infinite point.
+const ENDLESS: f32 = 200.0;
+
+/// The logarithm of how far `to` lies above `from`, reading their bytes as fractions.
+fn log_gap(domain: &Domain, from: Point, to: Point) -> f32 {
     if domain.order(from, to).is_ge() {
-        return 0.0;
+        return f32::NEG_INFINITY;
     }
     if !from.is_finite() || !to.is_finite() {
-        return f64::from(f32::MAX);
+        return ENDLESS;
     }
     if let Some(rank) = domain.comparator.and_then(|comparator| comparator.rank) {
-        return f64::from(rank(to.value) - rank(from.value));
+        return (rank(to.value) - rank(from.value)).max(0.0).log2();
     }
-    let shared = from.value.iter().zip(to.value).take_while(|(a, b)| a == b).count();
+    let shared = shared_prefix(from.value, to.value);
     let word = |value: &[u8]| {
         (shared..shared + 8)
             .fold(0, |word, at| word << 8 | value.get(at).map_or(0, |&b| u64::from(b)))
     };
-    word(to.value).abs_diff(word(from.value)) as f64 * 256_f64.powi(-(shared.min(120) as i32))
+    (word(to.value).abs_diff(word(from.value)) as f32).log2() - 8.0 * shared as f32
 }

@@ -1,6 +1,6 @@
 //! Distances for nearest-first scans, as integers that order the way the operator's results do.
 
-use crate::encode::{Interval, read_float, read_signed, read_unsigned};
+use crate::encode::{self, Interval, read_float, read_signed, read_unsigned};
 use crate::{Bytes, Element, Key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,6 +10,20 @@ impl Distance {
     /// To or from an infinite date, timestamp or interval.
     pub const INFINITE: Self = Self(u128::MAX - 1);
     pub const NULL: Self = Self(u128::MAX);
+
+    /// One that another operator class has measured. NaN comes after all numbers.
+    pub fn from_double(distance: Option<f64>) -> Self {
+        distance.map_or(Self::NULL, |distance| {
+            let mut bytes = Bytes::new();
+            encode::float(&mut bytes, distance.to_bits(), 8);
+            Self(read_unsigned(&bytes[..8]))
+        })
+    }
+
+    /// The reverse of [`Self::from_double`].
+    pub fn to_double(self) -> Option<f64> {
+        (self != Self::NULL).then(|| f64::from_bits(read_float(&(self.0 as u64).to_be_bytes(), 8)))
+    }
 }
 
 /// The two meanings that float distances have been given.

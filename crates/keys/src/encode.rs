@@ -1,5 +1,7 @@
 //! Values to elements and back. Each writer appends the ordered bytes, then the trailer.
 
+use brisk_memory::BigVec;
+
 use crate::Bytes;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -162,12 +164,12 @@ pub fn numeric(out: &mut Bytes, wire: &[u8]) {
     out.extend(field(3).to_be_bytes());
 }
 
-pub fn read_numeric(element: &[u8]) -> Vec<u8> {
+pub fn read_numeric(element: &[u8]) -> BigVec<u8> {
     let (ordered, scale) = element.split_at(element.len() - 2);
     let negative = ordered[0] == NEGATIVE;
     let mut digits = words(&ordered[1..]);
     let weight = digits.next().map_or(0, |word| (if negative { !word } else { word }) ^ 0x8000);
-    let digits: Vec<_> = digits.map(|d| if negative { LARGEST_DIGIT - d } else { d }).collect();
+    let digits: BigVec<_> = digits.map(|d| if negative { LARGEST_DIGIT - d } else { d }).collect();
     let sign = NUMERIC_SIGNS[usize::from(ordered[0])];
     let head = [digits.len() as u16, weight, sign, read_unsigned(scale) as u16];
     head.into_iter().chain(digits).flat_map(u16::to_be_bytes).collect()
@@ -181,14 +183,17 @@ const fn subtree(depth: usize) -> u8 {
 /// Seven bits make one byte: their rank among all strings of up to seven bits. So a string sorts
 /// before its extensions, even those that only add zeros.
 pub fn bits(out: &mut Bytes, packed: &[u8], length: usize) {
-    let bit = |at: usize| packed[at / 8] >> (7 - at % 8) & 1;
     out.extend((0..length).step_by(7).map(|start| {
-        (start..length.min(start + 7)).map(|at| 1 + bit(at) * subtree(at - start)).sum::<u8>()
+        let pair = [packed[start / 8], packed.get(start / 8 + 1).copied().unwrap_or(0)];
+        let count = (length - start).min(7) as u8;
+        let group = (u16::from_be_bytes(pair) << (start % 8) >> 8) as u8 & !(u8::MAX >> count);
+        // Each bit counts one, and a set bit also passes a subtree: one less than its value here.
+        count + (group - group.count_ones() as u8)
     }));
 }
 
-pub fn read_bits(element: &[u8]) -> (Vec<u8>, usize) {
-    let (mut packed, mut length) = (Vec::new(), 0);
+pub fn read_bits(element: &[u8]) -> (BigVec<u8>, usize) {
+    let (mut packed, mut length) = (BigVec::new(), 0);
     for mut rank in element.iter().copied() {
         for depth in 0..7 {
             let Some(rest) = rank.checked_sub(1) else { break };

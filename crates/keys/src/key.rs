@@ -28,7 +28,7 @@ const HI_EXCLUSIVE: u8 = 8;
 /// An empty range is, or may be, among what the key stands for.
 pub(crate) const HAS_EMPTY: u8 = 16;
 /// Nothing else is, and the bounds mean nothing.
-const ONLY_EMPTY: u8 = 32;
+pub(crate) const ONLY_EMPTY: u8 = 32;
 const PARTS: u8 = 64;
 
 const SUFFIX_BYTES: usize = size_of::<u32>();

@@ -18,6 +18,7 @@ mod hull;
 mod key;
 mod order;
 mod query;
+mod set;
 mod span;
 pub mod split;
 mod window;
@@ -26,7 +27,8 @@ pub use bytes::{Bytes, copy};
 pub use domain::{Comparator, Domain, Element, Family};
 pub use key::Key;
 pub use query::{Operator, Query, Verdict};
-pub use span::{Extent, Place, Point, Span, SpanSet};
+pub use set::SpanSet;
+pub use span::{Extent, Place, Point, Span};
 pub use window::{ShapeWindow, Window};
 
 #[cfg(test)]

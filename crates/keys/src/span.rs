@@ -2,9 +2,7 @@
 
 use std::cmp::Ordering;
 
-use smallvec::SmallVec;
-
-use crate::{Bytes, Domain};
+use crate::Domain;
 
 /// Where a point lies in relation to its value. An exclusive bound lies just beside the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +39,20 @@ impl<'a> Point<'a> {
     #[inline]
     pub(crate) fn moved(self, place: Place) -> Self {
         if self.is_finite() { Self { place, ..self } } else { self }
+    }
+
+    /// The last point that lies wholly before a lower bound.
+    #[inline]
+    pub(crate) fn previous(self) -> Option<Self> {
+        let place = if self.place == Place::After { Place::At } else { Place::Before };
+        self.is_finite().then_some(Self { place, ..self })
+    }
+
+    /// The first point that lies wholly after an upper bound.
+    #[inline]
+    pub(crate) fn next(self) -> Option<Self> {
+        let place = if self.place == Place::Before { Place::At } else { Place::After };
+        self.is_finite().then_some(Self { place, ..self })
     }
 }
 
@@ -91,88 +103,5 @@ impl Domain {
     #[inline]
     pub fn order_spans(&self, a: Span, b: Span) -> Ordering {
         self.order(a.lo, b.lo).then_with(|| self.order(a.hi, b.hi))
-    }
-}
-
-#[derive(Clone, Copy)]
-struct StoredPoint {
-    start: usize,
-    length: u32,
-    place: Place,
-}
-
-/// Spans that own their values. Searching needs them ascending and disjoint.
-#[derive(Default)]
-pub struct SpanSet {
-    values: Bytes,
-    spans: SmallVec<[[StoredPoint; 2]; 2]>,
-}
-
-impl SpanSet {
-    #[inline]
-    pub fn push(&mut self, span: Span) {
-        let mut store = |Point { value, place }| {
-            let start = self.values.len();
-            self.values.extend_from_slice(value);
-            StoredPoint { start, length: value.len() as u32, place }
-        };
-        let lo = store(span.lo);
-        let hi = if span.hi == span.lo { lo } else { store(span.hi) };
-        self.spans.push([lo, hi]);
-    }
-
-    pub fn clear(&mut self) {
-        self.values.clear();
-        self.spans.clear();
-    }
-
-    #[inline]
-    fn load(values: &[u8], point: StoredPoint) -> Point<'_> {
-        Point { value: &values[point.start..][..point.length as usize], place: point.place }
-    }
-
-    #[inline]
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = Span<'_>> + Clone {
-        let load = |point| Self::load(&self.values, point);
-        self.spans.iter().map(move |&[lo, hi]| Span { lo: load(lo), hi: load(hi) })
-    }
-
-    #[inline]
-    pub fn hull(&self) -> Option<Span<'_>> {
-        let load = |point| Self::load(&self.values, point);
-        Some(Span { lo: load(self.spans.first()?[0]), hi: load(self.spans.last()?[1]) })
-    }
-
-    /// Sorts the spans, and joins those that overlap.
-    pub(crate) fn normalize(&mut self, domain: &Domain) {
-        if self.spans.len() < 2 {
-            return;
-        }
-        let order = |a, b| domain.order(Self::load(&self.values, a), Self::load(&self.values, b));
-        self.spans.sort_unstable_by(|a, b| order(a[0], b[0]));
-        self.spans.dedup_by(|next, kept| {
-            let joins = order(next[0], kept[1]).is_le();
-            if joins && order(next[1], kept[1]).is_gt() {
-                kept[1] = next[1];
-            }
-            joins
-        });
-    }
-
-    /// The first span that does not end before `point`.
-    #[inline]
-    fn reaching(&self, domain: &Domain, point: Point) -> Option<Span<'_>> {
-        let load = |point| Self::load(&self.values, point);
-        let at = self.spans.partition_point(|span| domain.order(load(span[1]), point).is_lt());
-        self.spans.get(at).map(|&[lo, hi]| Span { lo: load(lo), hi: load(hi) })
-    }
-
-    #[inline]
-    pub(crate) fn overlaps(&self, domain: &Domain, span: Span) -> bool {
-        self.reaching(domain, span.lo).is_some_and(|own| domain.order(own.lo, span.hi).is_le())
-    }
-
-    pub(crate) fn encloses(&self, domain: &Domain, span: Span) -> bool {
-        self.reaching(domain, span.hi).is_some_and(|own| domain.order(own.lo, span.lo).is_le())
     }
 }

@@ -3,11 +3,13 @@
 //! Bounds are replaced by their ranks first, so the rest needs no notion of distance and works
 //! alike for every type.
 
+use brisk_memory::BigVec;
+
 use crate::{Domain, Extent, Family, Span};
 
 pub struct Split {
     /// The keys' positions in the input. The first `left` of them go to the left page.
-    pub order: Vec<usize>,
+    pub order: BigVec<usize>,
     pub left: usize,
     /// Whether this column separates the two pages. If not, a later column may do better.
     pub separates: bool,
@@ -20,6 +22,8 @@ const ASCENDING_FILL: f64 = 0.9;
 const MIN_SHARE: f64 = 0.3;
 /// Two pages count as separate if at most this share of their joint extent lies in both.
 const TOLERATED_OVERLAP: f64 = 0.35;
+/// Nor do they if more than this share of the keys touches both, as nested ranges do.
+const TOLERATED_STRADDLERS: f64 = 0.9;
 
 #[derive(Clone, Copy)]
 struct Ranks {
@@ -35,20 +39,20 @@ impl Ranks {
 
 /// One way to divide the keys: an order, and the hulls on both sides of every cut in it.
 struct Axis {
-    order: Vec<usize>,
-    before: Vec<Ranks>,
-    after: Vec<Ranks>,
+    order: BigVec<usize>,
+    before: BigVec<Ranks>,
+    after: BigVec<Ranks>,
 }
 
 impl Axis {
     fn new(ranks: &[Ranks], key: impl Fn(Ranks) -> (u32, u32)) -> Self {
-        let mut order: Vec<usize> = (0..ranks.len()).collect();
-        order.sort_by_key(|&at| key(ranks[at]));
+        let mut order: BigVec<usize> = (0..ranks.len()).collect();
+        order.sort_unstable_by_key(|&at| (key(ranks[at]), at));
         let running = |hull: &mut Option<Ranks>, &at: &usize| {
             Some(*hull.insert(hull.map_or(ranks[at], |hull| hull.join(ranks[at]))))
         };
         let before = order.iter().scan(None, running).collect();
-        let mut after: Vec<_> = order.iter().rev().scan(None, running).collect();
+        let mut after: BigVec<_> = order.iter().rev().scan(None, running).collect();
         after.reverse();
         Self { order, before, after }
     }
@@ -66,9 +70,9 @@ pub fn split(domain: &Domain, keys: &[Extent], growing: bool) -> Split {
     let count = keys.len();
     let nearest = |target: usize| move |left: &usize| left.abs_diff(target);
 
-    let classes: Vec<u8> = keys.iter().map(|&key| domain.class(key)).collect();
-    let mut order: Vec<usize> = (0..count).collect();
-    order.sort_by_key(|&at| classes[at]);
+    let classes: BigVec<u8> = keys.iter().map(|&key| domain.class(key)).collect();
+    let mut order: BigVec<usize> = (0..count).collect();
+    order.sort_unstable_by_key(|&at| (classes[at], at));
     let between_classes = (1..count).filter(|&at| classes[order[at - 1]] != classes[order[at]]);
     if let Some(left) = between_classes.min_by_key(nearest(count / 2)) {
         return Split { order, left, separates: true };
@@ -111,19 +115,31 @@ pub fn split(domain: &Domain, keys: &[Extent], growing: bool) -> Split {
         })
         .min_by_key(|(axis, left)| cost(axis, *left))
         .expect("an axis");
-    Split { separates: axis.overlap(left) <= tolerated, order: axis.order, left }
+    let (a, b) = (axis.before[left - 1], axis.after[left]);
+    let straddlers = ranks.iter().filter(|r| r.lo <= a.hi.min(b.hi) && r.hi >= a.lo.max(b.lo));
+    let separates =
+        axis.overlap(left) <= tolerated && straddlers.count() <= share(TOLERATED_STRADDLERS);
+    Split { separates, order: axis.order, left }
 }
 
-/// Gives each bound the number of bounds below it.
-fn rank(domain: &Domain, keys: &[Extent]) -> Vec<Ranks> {
+/// Gives each bound its position among all bounds. Of equal ones, lower bounds all get the first
+/// position and upper bounds the last, so a point weighs as much as the keys that meet in it. Ranges
+/// that share an infinite end thus overlap widely, however far apart their other ends are.
+fn rank(domain: &Domain, keys: &[Extent]) -> BigVec<Ranks> {
     let spans = keys.iter().map(|key| key.span.unwrap_or(Span::ALL));
-    let mut bounds: Vec<_> = spans.flat_map(|span| [span.lo, span.hi]).enumerate().collect();
-    bounds.sort_by(|a, b| domain.order(a.1, b.1));
-    let mut ranks = vec![0; bounds.len()];
-    let mut below = 0;
+    let mut bounds: BigVec<_> = spans.flat_map(|span| [span.lo, span.hi]).enumerate().collect();
+    bounds.sort_unstable_by(|a, b| domain.order(a.1, b.1));
+    let mut ranks = BigVec::filled(Ranks { lo: 0, hi: 0 }, keys.len());
+    let mut first = 0;
     for equal in bounds.chunk_by(|a, b| domain.order(a.1, b.1).is_eq()) {
-        equal.iter().for_each(|&(at, _)| ranks[at] = below);
-        below += equal.len() as u32;
+        let last = first + equal.len() as u32 - 1;
+        for &(at, _) in equal {
+            match at % 2 {
+                0 => ranks[at / 2].lo = first,
+                _ => ranks[at / 2].hi = last,
+            }
+        }
+        first = last + 1;
     }
-    ranks.as_chunks().0.iter().map(|&[lo, hi]| Ranks { lo, hi }).collect()
+    ranks
 }

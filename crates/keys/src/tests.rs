@@ -8,7 +8,8 @@ use fastrand::Rng;
 use crate::distance::{Distance, FloatRule, Origin};
 use crate::encode::{self, Interval};
 use crate::{
-    Bytes, Domain, Element, Family, Operator, Place, Point, Query, Span, Verdict, Window, split,
+    Bytes, Domain, Element, Family, Operator, Place, Point, Query, Span, SpanSet, Verdict, Window,
+    split,
 };
 
 /// Checks that elements give their values back, and order as `order` says.
@@ -116,11 +117,18 @@ fn short_hulls_cover_their_keys() {
             key.extend((0..rng.u8(..99)).map(|_| rng.choice([0, 254, 255]).unwrap()));
             key
         });
-        let (extent, columns, mut hull) =
-            (domain.union(keys.iter().map(|key| &key[..])), rng.usize(1..=32), Bytes::new());
-        domain.write_short_hull(&mut hull, extent, columns);
+        let (extent, limit, mut hull) =
+            (domain.union(keys.iter().map(|key| &key[..])), rng.usize(15..1300), Bytes::new());
+        domain.write_short_hull(&mut hull, extent, limit);
         assert!(domain.covers(domain.key(&hull).extent(), extent));
-        assert!(hull.len() * columns < 2500);
+        assert!(hull.len() <= 2 * limit + 6);
+
+        // A key that a hull covers leaves it as it is.
+        let (mut union, mut again) = (Bytes::new(), Bytes::new());
+        domain.write_union(&mut union, keys.iter().map(|key| &key[..]));
+        assert!(domain.covers(domain.key(&union).extent(), extent));
+        domain.write_union(&mut again, [&union[..], &keys[0]].into_iter());
+        assert_eq!(*again, *union);
     }
 }
 
@@ -167,9 +175,7 @@ fn range_queries_agree_with_sets_and_no_filter_drops_a_match() {
             (Operator::NotRightOf, neither_is_empty && a.ilog2() <= b.ilog2()),
             (Operator::Adjacent, a & b == 0 && (a << 1 | a >> 1) & b != 0),
         ] {
-            let query = Query::new(&domain, operator, |query| {
-                query.add_ranges(&domain, domain.key(&operand).stored_parts())
-            });
+            let query = query_for(&domain, operator, std::slice::from_ref(&operand));
             assert_eq!(
                 query.test(&domain, domain.key(&key)) == Verdict::Yes,
                 holds,
@@ -184,6 +190,108 @@ fn range_queries_agree_with_sets_and_no_filter_drops_a_match() {
                 );
             }
         }
+    }
+}
+
+fn query_for(domain: &Domain, operator: Operator, operands: &[Bytes]) -> Query {
+    let fill = |query: &mut Query| {
+        for operand in operands {
+            query.add_ranges(domain, |add| domain.key(operand).stored_parts().for_each(add));
+        }
+    };
+    Query::new(domain, operator, || {}, fill)
+}
+
+/// A set of numbers below 24, and the key of that multirange.
+fn draw_multirange(domain: &Domain, rng: &mut Rng) -> (u32, Bytes) {
+    let draw_run = |_| ((1 << rng.u8(..6)) - 1) << rng.u8(..19);
+    let set: u32 =
+        [(); 3].map(draw_run).iter().take(rng.usize(1..=3)).fold(0, |set, run| set | run);
+    let (mut parts, mut key, mut rest) = (SpanSet::default(), Bytes::new(), set);
+    while rest != 0 {
+        let lo = rest.trailing_zeros();
+        let hi = lo + (rest >> lo).trailing_ones();
+        let hi_point = Point { value: &[0, hi as u8], place: Place::Before };
+        parts.push(Span { lo: Point::at(&[0, lo as u8]), hi: hi_point });
+        rest &= u32::MAX << hi;
+    }
+    domain.write_ranges(&mut key, &parts);
+    (set, key)
+}
+
+#[test]
+fn a_list_matches_what_any_of_its_operands_does() {
+    use Operator::*;
+    let (domain, mut rng) = (Domain::new(1, Element::Int16, Family::Multirange), Rng::with_seed(7));
+    for _ in 0..600 {
+        let (sets, operands): (Vec<_>, Vec<_>) =
+            (0..rng.u8(..14)).map(|_| draw_multirange(&domain, &mut rng)).unzip();
+        let others = [NotEqual, Less, LessEqual, Greater, GreaterEqual, Adjacent, LeftOf, RightOf];
+        for operator in
+            [Equal, Overlaps, Contains, ContainedBy, NotLeftOf].into_iter().chain(others)
+        {
+            let query = query_for(&domain, operator, &operands);
+            for _ in 0..20 {
+                let [(a, key), (_, sibling)] = [(); 2].map(|()| draw_multirange(&domain, &mut rng));
+                let holds = sets.iter().zip(operands.chunks(1)).any(|(&b, alone)| match operator {
+                    Equal => a == b,
+                    NotEqual => a != b,
+                    Overlaps => a & b != 0,
+                    Contains => a & b == b,
+                    ContainedBy => a & b == a,
+                    _ => {
+                        query_for(&domain, operator, alone).test(&domain, domain.key(&key))
+                            == Verdict::Yes
+                    }
+                });
+                assert_eq!(
+                    query.test(&domain, domain.key(&key)),
+                    holds.into(),
+                    "{a:b} {operator:?} {sets:?}"
+                );
+                assert!(!holds || query.reaches(&domain, domain.union([&key[..], &sibling[..]])));
+            }
+        }
+    }
+}
+
+#[test]
+fn network_queries_agree_with_masks_even_through_cut_hulls() {
+    use Operator::*;
+    let (domain, mut rng) = (Domain::new(1, Element::Inet, Family::Scalar), Rng::with_seed(8));
+    let draw = |rng: &mut Rng| {
+        let (address, bits) = (rng.u32(..) & 0xC100_81C1, rng.u8(..=32));
+        let mut key = Bytes::new();
+        domain.start_value(&mut key);
+        encode::inet(&mut key, encode::Inet { address: &address.to_be_bytes(), bits });
+        ((address, bits), key)
+    };
+    let holds_network = |(a, a_bits): (u32, u8), (b, b_bits): (u32, u8)| {
+        a_bits <= b_bits && (a ^ b).leading_zeros() >= a_bits.into()
+    };
+    for operator in [Subnet, SubnetEqual, Supernet, SupernetEqual, Overlaps].repeat(6000) {
+        let operands: Vec<_> = (0..rng.u8(1..9)).map(|_| draw(&mut rng)).collect();
+        let fill = |query: &mut Query| {
+            operands.iter().for_each(|(_, key)| query.add_scalar(Point::at(&key[1..])));
+        };
+        let query = Query::new(&domain, operator, || {}, fill);
+        let [(a, key), (_, sibling)] = [(); 2].map(|()| draw(&mut rng));
+        let holds = operands.iter().any(|&(b, _)| match operator {
+            Subnet => holds_network(b, a) && a.1 != b.1,
+            SubnetEqual => holds_network(b, a),
+            Supernet => holds_network(a, b) && a.1 != b.1,
+            SupernetEqual => holds_network(a, b),
+            _ => holds_network(a, b) || holds_network(b, a),
+        });
+        assert_eq!(query.test(&domain, domain.key(&key)), holds.into());
+        let mut hull = Bytes::new();
+        domain.write_short_hull(
+            &mut hull,
+            domain.union([&key[..], &sibling[..]]),
+            rng.usize(1..12),
+        );
+        assert!(!holds || query.reaches(&domain, domain.key(&hull).extent()));
+        assert!(!holds || passes(&query.window(&domain).unwrap(), &key, &mut rng));
     }
 }
 

@@ -9,6 +9,7 @@ use std::cmp::Ordering;
 use brisk_keys::Bytes;
 use brisk_sort::{Order, Record};
 
+use super::limited::Measured;
 use super::tree::Level;
 use crate::build::{Recipe, Sorter};
 use crate::pg::core_gist::{CoreGist, TupleOrder};
@@ -38,18 +39,29 @@ impl<'a> Foreign<'a> {
 }
 
 impl Recipe for Foreign<'_> {
-    type Space = ();
+    /// The length of the last tuple.
+    type Space = usize;
 
-    fn space(&self, _: &mut usize) {}
+    fn space(&self, _: &mut usize) -> usize {
+        0
+    }
 
     fn encode(
         &self,
         Scanned { row, tid, .. }: Scanned,
-        (): &mut (),
+        length: &mut usize,
         scratch: &mut Scratch,
         sorter: &mut Sorter,
     ) {
-        sorter.push(self, scratch.run(|| self.core.leaf_tuple(row, tid)).0);
+        let Tuple(tuple) = scratch.run(|| self.core.leaf_tuple(row, tid));
+        *length = tuple.len();
+        sorter.push(self, tuple);
+    }
+}
+
+impl Measured for Foreign<'_> {
+    fn last_length(length: &usize) -> usize {
+        *length
     }
 }
 

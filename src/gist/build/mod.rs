@@ -1,15 +1,18 @@
 //! Sorted builds.
 
 mod foreign;
+mod limited;
 mod native;
 mod packer;
 mod slab;
 mod tree;
 
 use self::foreign::{Divider, Foreign};
+use self::limited::Measured;
 use self::native::Native;
 use self::packer::Packer;
 use self::tree::Tree;
+use crate::build::{Sink, Totals};
 use crate::opclass::Column;
 use crate::pg::am::Built;
 use crate::pg::core_gist;
@@ -22,21 +25,19 @@ use crate::{build, stats};
 export_worker!(brisk_gist_build_worker => work);
 
 pub fn build(source: &Source) -> Built {
-    let (index, entry) = (source.index, c"brisk_gist_build_worker");
+    let index = source.index;
     let options = index.gist_options();
     let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
     let built = if options.buffering {
         None
     } else if let Some(columns) = Column::all_of_index(index) {
         let recipe = Native::new(index, &columns);
-        Some(build::run(source, &recipe, entry, |totals| {
+        Some(run(source, &recipe, |totals| {
             Tree::new(index, Packer::for_leaves(&recipe, fill, totals))
         }))
     } else {
         Foreign::new(index).map(|recipe| {
-            build::run(source, &recipe, entry, |_| {
-                Tree::new(index, Divider::new(&recipe, fill, true))
-            })
+            run(source, &recipe, |_| Tree::new(index, Divider::new(&recipe, fill, true)))
         })
     };
     match built {
@@ -48,6 +49,13 @@ pub fn build(source: &Source) -> Built {
             stats::GIST_CORE_BUILDS.add(1);
             core_gist::build_by_inserts(source)
         }
+    }
+}
+
+fn run<S: Sink>(source: &Source, recipe: &impl Measured, open: impl Fn(&Totals) -> S) -> Built {
+    match limited::limit_for(source) {
+        Some(limit) => limited::run(source, recipe, limit, open),
+        None => build::run(source, recipe, c"brisk_gist_build_worker", open),
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::cmp::Ordering;
 
-use brisk_keys::{Bytes, Domain, Element};
+use brisk_keys::{Bytes, Domain, Element, Family};
 use brisk_sort::{Order, Record};
 
+use super::limited::Measured;
+use super::slab;
 use crate::build::{Recipe, Sorter};
 use crate::opclass::{Column, Text};
 use crate::pg::heap::Scanned;
@@ -92,7 +94,10 @@ impl Order for Native<'_> {
 impl Recipe for Native<'_> {
     type Space = TupleBuilder;
 
-    fn space(&self, _: &mut usize) -> TupleBuilder {
+    fn space(&self, memory: &mut usize) -> TupleBuilder {
+        if self.columns.iter().any(|column| column.domain.family != Family::Scalar) {
+            *memory -= slab::share_of(*memory);
+        }
         TupleBuilder::default()
     }
 
@@ -109,5 +114,11 @@ impl Recipe for Native<'_> {
             tuple.finish(self.index, tid, Some(row));
         });
         sorter.push(self, tuple.tuple().0);
+    }
+}
+
+impl Measured for Native<'_> {
+    fn last_length(tuple: &TupleBuilder) -> usize {
+        tuple.tuple().0.len()
     }
 }

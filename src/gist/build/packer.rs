@@ -1,11 +1,13 @@
 //! Fills pages from a sorted stream, and decides where each one ends.
 
 use brisk_keys::{Domain, Family};
+use brisk_memory::BigVec;
 
 use super::native::Native;
 use super::slab::Slab;
 use super::tree::Level;
 use crate::build::Totals;
+use crate::opclass::Room;
 use crate::pg::gist_page::CAPACITY;
 use crate::pg::memory::Scratch;
 use crate::pg::page::{POINTER_BYTES, Page, PageImage};
@@ -27,7 +29,7 @@ pub struct Packer<'a> {
     /// The most tuples on one page, known once there is a tuple.
     fanout: Option<usize>,
     /// The latest key of the first column and the bytes of its tuples, if runs matter.
-    run: Option<(Vec<u8>, usize)>,
+    run: Option<(BigVec<u8>, usize)>,
     slab: Option<Slab<'a>>,
     scratch: Scratch,
 }
@@ -83,7 +85,8 @@ impl<'a> Packer<'a> {
             *length += bytes;
             return false;
         }
-        (*key).clone_into(value);
+        value.clear();
+        value.extend_from_slice(&key);
         std::mem::replace(length, bytes) >= LONG_RUN_PAGES * self.fill
     }
 
@@ -122,14 +125,15 @@ impl Level for Packer<'_> {
     fn downlink(&mut self, page: Page, tid: Tid) -> Vec<u8> {
         let (columns, mut downlink) = (self.layout.columns, TupleBuilder::default());
         downlink.start();
-        let mut keys = Vec::with_capacity(page.len());
+        let (mut keys, mut room) = (Vec::with_capacity(page.len()), Room::default());
         for (number, column) in columns.iter().enumerate() {
             keys.clear();
             let mut present = page.tuples().filter_map(|tuple| tuple.key(number));
             let Domain { family, comparator, .. } = column.domain;
             if page.is_leaf() && number == 0 && family == Family::Scalar && comparator.is_none() {
-                // Such keys are in order.
-                keys.extend([present.next(), present.next_back()].into_iter().flatten());
+                // Such keys are in order, so the two at each end give the hull.
+                keys.extend(present.by_ref().take(2));
+                keys.extend(present.rev().take(2));
             } else {
                 keys.extend(present);
             }
@@ -137,8 +141,8 @@ impl Level for Packer<'_> {
                 downlink.push_null();
                 continue;
             }
-            let extent = column.domain.union(keys.iter().map(|key| &**key));
-            downlink.push_key(|out| column.domain.write_short_hull(out, extent, columns.len()));
+            let (place, keys) = ((self.layout.index, number), keys.iter().map(|key| &**key));
+            downlink.push_key(|out| room.write_union(place, &column.domain, keys, out));
         }
         self.scratch.run(|| downlink.finish(self.layout.index, tid, None));
         downlink.tuple().0.to_vec()

@@ -5,18 +5,32 @@
 //! form a slab, within which that order is worth nothing; so the slab is sorted by the later
 //! columns instead, or if there are none by the upper bound, which sets the long ranges apart.
 
-use brisk_keys::{Bytes, Domain, Family, Point, Span, SpanSet};
+use std::cmp::Ordering;
+
+use brisk_keys::{Bytes, Domain, Family, Place, Point, Span, SpanSet};
+use brisk_memory::BigVec;
 use brisk_sort::Order;
 
 use super::native::Native;
+use crate::pg::OffsetNumber;
 use crate::pg::gist_page::CAPACITY;
 use crate::pg::page::{POINTER_BYTES, Page, PageImage};
-use crate::pg::session::check_for_interrupts;
+use crate::pg::session::{check_for_interrupts, maintenance_work_mem};
 use crate::pg::tuple::Tuple;
 
 /// A slab has at most four times the square root of the number of leaves, within these limits:
 /// even if all ranges overlap, their order keeps some say, and the slab fits in memory.
 const MAX_PAGES: (usize, usize) = (64, 512);
+/// What a page of a slab takes: itself, its sorted copy, and an [`Item`] for each tuple.
+const BYTES_PER_PAGE: usize = 22 << 10;
+
+/// The part of a build's memory that is left to its slab.
+pub fn share_of(memory: usize) -> usize {
+    (memory / 4).min(MAX_PAGES.1 * BYTES_PER_PAGE)
+}
+
+/// A word that orders as a tuple does, except that it may tie, and the tuple's page and offset.
+type Item = (u64, u16, OffsetNumber);
 
 pub struct Slab<'a> {
     layout: &'a Native<'a>,
@@ -33,7 +47,8 @@ impl<'a> Slab<'a> {
     pub fn new(layout: &'a Native, leaves: f64) -> Option<Self> {
         let column =
             layout.columns.iter().position(|column| column.domain.family != Family::Scalar)?;
-        let max_pages = ((4.0 * leaves.sqrt()) as usize).clamp(MAX_PAGES.0, MAX_PAGES.1);
+        let affordable = share_of(maintenance_work_mem()) / BYTES_PER_PAGE;
+        let max_pages = ((4.0 * leaves.sqrt()) as usize).min(affordable).max(MAX_PAGES.0);
         Some(Self { layout, column, max_pages, pages: Vec::new(), reach: SpanSet::default() })
     }
 
@@ -98,19 +113,18 @@ impl<'a> Slab<'a> {
             return full.append(&mut self.pages);
         }
         let pages = std::mem::take(&mut self.pages);
-        let tuples = pages.iter().flat_map(|page| page.page().tuples());
-        let sorted = if self.is_last_column() {
-            self.by_upper_bound(tuples)
-        } else {
-            self.by_later_columns(tuples)
+        let sorted = match self.is_last_column() {
+            true => self.by_upper_bound(&pages),
+            false => self.by_later_columns(&pages),
         };
 
         let share =
             pages.iter().map(|page| page.page().used()).sum::<usize>().div_ceil(pages.len());
         let mut page = PageImage::new(true);
-        for tuple in sorted {
+        for tuple in sorted.iter().map(|item| tuple_of(&pages, item)) {
             let used = page.page().used();
             if used >= share || used + tuple.0.len() + POINTER_BYTES > CAPACITY {
+                check_for_interrupts();
                 full.push(std::mem::replace(&mut page, PageImage::new(true)));
             }
             page.push(tuple);
@@ -118,38 +132,71 @@ impl<'a> Slab<'a> {
         full.push(page);
     }
 
-    fn by_upper_bound<'t>(&self, tuples: impl Iterator<Item = Tuple<'t>>) -> Vec<Tuple<'t>> {
+    fn by_upper_bound(&self, pages: &[PageImage]) -> BigVec<Item> {
         let domain = self.domain();
-        let keyed: Vec<_> = tuples.map(|tuple| (tuple.key(self.column), tuple)).collect();
-        let span = |key| domain.key(key).extent().span;
-        let mut ends: Vec<_> = keyed
-            .iter()
-            .map(|(key, tuple)| (key.as_deref().and_then(span).unwrap_or(Span::ALL).hi, *tuple))
-            .collect();
-        check_for_interrupts();
-        ends.sort_by(|a, b| domain.order(a.0, b.0));
-        ends.into_iter().map(|(_, tuple)| tuple).collect()
+        let key = |tuple| Tuple::key(tuple, self.column);
+        let mut items = list(pages, |tuple| match end_of(domain, key(tuple).as_deref()) {
+            Point { place: Place::Last, .. } => u64::MAX,
+            _ if domain.comparator.is_some() => 0,
+            Point { value, .. } => leading_word(value),
+        });
+        let compare = |a: &Item, b: &Item| {
+            check_for_interrupts();
+            let [a, b] = [a, b].map(|item| key(tuple_of(pages, item)));
+            domain.order(end_of(domain, a.as_deref()), end_of(domain, b.as_deref()))
+        };
+        sort(&mut items, |a, b| compare(a, b).then(a.cmp(b)));
+        items
     }
 
-    fn by_later_columns<'t>(&self, tuples: impl Iterator<Item = Tuple<'t>>) -> Vec<Tuple<'t>> {
+    fn by_later_columns(&self, pages: &[PageImage]) -> BigVec<Item> {
         let (later, mut key) = (self.column + 1..self.layout.columns.len(), Bytes::new());
-        let with_word = |tuple: Tuple<'t>| {
+        let mut items = list(pages, |tuple| {
             key.clear();
             self.layout.write_sort_key(tuple, later.start, size_of::<u64>(), &mut key);
-            key.extend([0; 8]);
-            (u64::from_be_bytes(*key.first_chunk().expect("padded")), tuple)
-        };
-        let mut words: Vec<_> = tuples.map(with_word).collect();
-        let compare = |a: Tuple, b: Tuple| {
+            leading_word(&key)
+        });
+        let compare = |a: &Item, b: &Item| {
             check_for_interrupts();
+            let [a, b] = [a, b].map(|item| tuple_of(pages, item));
             self.layout.compare_columns(a, b, later.clone()).then_with(|| a.tid().cmp(&b.tid()))
         };
-        words.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| compare(a.1, b.1)));
+        sort(&mut items, compare);
         if self.layout.is_guess() {
-            words.sort_by(|a, b| compare(a.1, b.1));
+            items.sort_unstable_by(compare);
         }
-        words.into_iter().map(|(_, tuple)| tuple).collect()
+        items
     }
+}
+
+fn list<'a>(pages: &'a [PageImage], mut word: impl FnMut(Tuple<'a>) -> u64) -> BigVec<Item> {
+    let mut items = BigVec::with_capacity(pages.iter().map(|page| page.page().len()).sum());
+    for (number, page) in (0..).zip(pages) {
+        check_for_interrupts();
+        let tuples = (1..).zip(page.page().tuples());
+        items.extend(tuples.map(|(offset, tuple)| (word(tuple), number, offset)));
+    }
+    items
+}
+
+/// Sorts by the words, and where those tie by `compare`.
+fn sort(items: &mut [Item], compare: impl Fn(&Item, &Item) -> Ordering) {
+    items.sort_unstable();
+    items.chunk_by_mut(|a, b| a.0 == b.0).for_each(|ties| ties.sort_unstable_by(&compare));
+}
+
+fn tuple_of<'a>(pages: &'a [PageImage], &(_, page, offset): &Item) -> Tuple<'a> {
+    pages[usize::from(page)].page().tuple(offset)
+}
+
+fn end_of<'a>(domain: &'a Domain, key: Option<&'a [u8]>) -> Point<'a> {
+    key.and_then(|key| domain.key(key).extent().span).unwrap_or(Span::ALL).hi
+}
+
+fn leading_word(bytes: &[u8]) -> u64 {
+    let (mut word, length) = ([0; 8], bytes.len().min(8));
+    word[..length].copy_from_slice(&bytes[..length]);
+    u64::from_be_bytes(word)
 }
 
 fn last_tuple(page: Page<'_>) -> Tuple<'_> {

@@ -7,6 +7,7 @@ use crate::pg::bulk::PageWriter;
 use crate::pg::error::{Code, Error};
 use crate::pg::page::{Page, PageImage};
 use crate::pg::relation::Index;
+use crate::pg::session::check_for_interrupts;
 use crate::pg::tuple::{Tid, Tuple};
 
 /// More than any tree needs whose inner pages hold two downlinks each.
@@ -57,6 +58,7 @@ impl<'a, L: Level> Tree<'a, L> {
     }
 
     fn write(&mut self, level: usize, page: Page) {
+        check_for_interrupts();
         let tid = Tid::downlink(self.writer.append(page));
         let downlink = self.levels[level].0.downlink(page, tid);
         if level + 1 == MAX_LEVELS {

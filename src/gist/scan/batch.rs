@@ -2,16 +2,15 @@
 //!
 //! Without a pin, VACUUM may remove a match's row and mark its heap page all-visible while the
 //! match waits here, and the executor of an index-only scan would then trust it. So the visibility
-//! map is read while the leaf is still locked: the entry is there, so VACUUM has not finished with
-//! its row, and a set bit means that the row is visible to all. Every other match is looked up in
-//! the heap before it is returned.
+//! map is read while the leaf is locked: the entry is there, so VACUUM has not finished with its
+//! row, and a set bit means that the row is visible to all. Every other match is looked up in the
+//! heap before it is returned.
 
-use std::ops::Range;
-
+use brisk_keys::Family;
 use brisk_keys::distance::Distance;
-use brisk_keys::{Family, Verdict};
+use brisk_memory::BigVec;
 
-use super::search::Search;
+use super::walk::{Distances, Visit};
 use crate::opclass::Column;
 use crate::pg::buffer::{Locked, Shared};
 use crate::pg::index_only::{IndexOnly, Visibility};
@@ -21,28 +20,54 @@ use crate::pg::tuple::{Tid, Tuple};
 use crate::pg::{BlockNumber, OffsetNumber};
 use crate::stats;
 
+/// What the executor must compute again from the row.
+#[derive(Clone, Copy, Default)]
+pub struct Recheck {
+    pub conditions: bool,
+    pub distances: bool,
+}
+
+#[derive(Clone, Copy)]
 struct Match {
     tid: Tid,
     offset: OffsetNumber,
-    recheck: bool,
+    /// How many matches were added before it.
+    number: u16,
+    /// Where the copy of its tuple starts and ends, if there is one.
+    tuple: [u16; 2],
+    recheck: Recheck,
     is_all_visible: bool,
-    tuple: Range<usize>,
-    distances: Range<usize>,
 }
 
 #[derive(Default)]
 pub struct Batch {
     block: BlockNumber,
     lsn: Lsn,
+    /// Whether the scan went on from the leaf to its right sibling.
+    has_split: bool,
+    orderings: usize,
     matches: Vec<Match>,
     /// How many of them have been dealt with.
     taken: usize,
     tuples: Vec<u8>,
-    distances: Vec<Distance>,
+    distances: BigVec<Distance>,
     dead: Vec<OffsetNumber>,
 }
 
+impl Match {
+    #[inline]
+    fn distances<'a>(&self, all: &'a [Distance], orderings: usize) -> &'a [Distance] {
+        &all[usize::from(self.number) * orderings..][..orderings]
+    }
+
+    #[inline]
+    fn tuple<'a>(&self, all: &'a [u8]) -> Tuple<'a> {
+        Tuple(&all[self.tuple[0].into()..self.tuple[1].into()])
+    }
+}
+
 impl Batch {
+    #[inline]
     pub fn clear(&mut self) {
         self.matches.clear();
         self.tuples.clear();
@@ -50,48 +75,85 @@ impl Batch {
         self.taken = 0;
     }
 
-    /// Replaces the batch with those of the `candidates` on a leaf that match.
+    /// Empties the batch, for the matches on this page.
     #[inline]
-    pub fn gather(
-        &mut self,
-        scan: &ScanDesc,
-        search: &Search,
-        (block, leaf): (BlockNumber, &Locked<Shared>),
-        candidates: &[OffsetNumber],
-        mut index_only: Option<&mut IndexOnly>,
-    ) {
+    pub fn start(&mut self, scan: &ScanDesc, page: (BlockNumber, Lsn), has_split: bool) {
         self.clear();
-        (self.block, self.lsn) = (block, leaf.lsn());
-        let (page, skips_dead) = (leaf.page(), scan.trusts_dead_hints());
-        for &offset in candidates {
-            let pointer = page.pointer(offset);
-            let tuple = page.tuple_at(pointer);
-            let verdict =
-                if skips_dead && pointer.is_dead() { Verdict::No } else { search.test(tuple) };
-            if verdict == Verdict::No {
-                continue;
+        (self.block, self.lsn) = page;
+        (self.has_split, self.orderings) = (has_split, scan.orderings().len());
+    }
+
+    /// Adds a match. An index-only scan can return its values if it `keeps` the tuple.
+    #[inline]
+    pub fn add(
+        &mut self,
+        (offset, tid): (OffsetNumber, Tid),
+        keeps: Option<Tuple>,
+        recheck: Recheck,
+        distances: impl IntoIterator<Item = Distance>,
+    ) {
+        let (number, start) = (self.matches.len() as u16, self.tuples.len() as u16);
+        if let Some(Tuple(bytes)) = keeps {
+            self.tuples.extend_from_slice(bytes);
+        }
+        if self.orderings > 0 {
+            self.distances.extend(distances);
+        }
+        let tuple = [start, self.tuples.len() as u16];
+        self.matches.push(Match { tid, offset, number, tuple, recheck, is_all_visible: false });
+    }
+
+    #[inline]
+    pub fn has_tuples(&self) -> bool {
+        !self.tuples.is_empty()
+    }
+
+    /// Notes which matches are visible to all, if the leaf still holds them.
+    #[inline]
+    pub fn read_map(&mut self, scan: &ScanDesc, leaf: &Locked<Shared>, index_only: &mut IndexOnly) {
+        if leaf.lsn() == self.lsn {
+            for found in &mut self.matches {
+                found.is_all_visible = index_only.is_all_visible(scan, found.tid.block());
             }
-            let (tid, starts) = (tuple.tid(), (self.tuples.len(), self.distances.len()));
-            let is_all_visible = index_only.as_mut().is_some_and(|index_only| {
-                self.tuples.extend_from_slice(tuple.0);
-                index_only.is_all_visible(scan, tid.block())
-            });
-            if search.is_ordered() {
-                self.distances.extend(search.distances(tuple, true));
-            }
-            self.matches.push(Match {
-                tid,
-                offset,
-                recheck: verdict == Verdict::Maybe,
-                is_all_visible,
-                tuple: starts.0..self.tuples.len(),
-                distances: starts.1..self.distances.len(),
-            });
         }
     }
 
-    pub fn sort_by_distance(&mut self) {
-        self.matches.sort_by_key(|found| &self.distances[found.distances.clone()]);
+    /// Orders the matches by distance and address, and drops those that come before `first`.
+    pub fn sort_by_distance(&mut self, first: Option<(&[Distance], Tid)>) {
+        let place = |found: &Match| (found.distances(&self.distances, self.orderings), found.tid);
+        if let Some(first) = first {
+            self.matches.retain(|found| place(found) >= first);
+        }
+        self.matches.sort_unstable_by_key(place);
+    }
+
+    /// Keeps only the next `count` of the sorted matches, and returns the visit that finds the rest.
+    ///
+    /// That visit follows any split since the leaf was read, as if its parent had been read then.
+    /// A split that was already under way would be followed twice, so such a leaf is kept whole.
+    pub fn cut<T: Default>(&mut self, count: usize) -> Option<(Visit<T>, Distances)> {
+        let rest = *self.matches.get(self.taken + count).filter(|_| !self.has_split)?;
+        let distances = rest.distances(&self.distances, self.orderings).into();
+        let (matches, tuples, all) = (
+            std::mem::replace(&mut self.matches, Vec::with_capacity(count)),
+            std::mem::take(&mut self.tuples),
+            std::mem::replace(&mut self.distances, BigVec::with_capacity(count * self.orderings)),
+        );
+        let kept = &matches[std::mem::take(&mut self.taken)..][..count];
+        self.tuples.reserve_exact(kept.iter().map(|found| found.tuple(&tuples).0.len()).sum());
+        for (number, found) in (0..).zip(kept) {
+            let start = self.tuples.len() as u16;
+            self.tuples.extend_from_slice(found.tuple(&tuples).0);
+            self.distances.extend_from_slice(found.distances(&all, self.orderings));
+            self.matches.push(Match { number, tuple: [start, self.tuples.len() as u16], ..*found });
+        }
+        let (block, parent_lsn, resumes_at) = (self.block, Some(self.lsn), Some(rest.tid));
+        Some((Visit { block, parent_lsn, trail: T::default(), resumes_at }, distances))
+    }
+
+    pub fn footprint(&self) -> usize {
+        let matches = self.matches.capacity() * size_of::<Match>();
+        size_of::<Self>() + matches + self.tuples.capacity() + self.distances.footprint()
     }
 
     #[inline]
@@ -101,10 +163,15 @@ impl Batch {
 
     /// Those of the next match.
     pub fn next_distances(&self) -> Option<&[Distance]> {
-        self.matches.get(self.taken).map(|found| &self.distances[found.distances.clone()])
+        Some(self.matches.get(self.taken)?.distances(&self.distances, self.orderings))
     }
 
-    /// Hands the next match to the executor, unless it turns out to be invisible.
+    pub fn next_recheck(&self) -> Recheck {
+        self.matches[self.taken].recheck
+    }
+
+    /// Hands the next match to the executor, unless it turns out to be invisible. `columns` are
+    /// those of the tuples, if they were kept.
     #[inline]
     pub fn deliver(
         &mut self,
@@ -114,14 +181,15 @@ impl Batch {
     ) -> bool {
         let found = &self.matches[self.taken];
         self.taken += 1;
-        scan.return_row(found.tid, found.recheck);
+        scan.return_row(found.tid, found.recheck.conditions);
         let Some(index_only) = index_only else { return true };
 
-        let tuple = Tuple(&self.tuples[found.tuple.clone()]);
-        let has_values = columns.iter().enumerate().all(|(number, Column { domain, .. })| {
-            domain.family != Family::Multirange
-                || tuple.key(number).is_none_or(|key| domain.key(&key).is_exact())
-        });
+        let tuple = found.tuple(&self.tuples);
+        let has_values = !tuple.0.is_empty()
+            && columns.iter().enumerate().all(|(number, Column { domain, .. })| {
+                domain.family != Family::Multirange
+                    || tuple.key(number).is_none_or(|key| domain.key(&key).is_exact())
+            });
         if !(found.is_all_visible && has_values) {
             match index_only.fetch(scan, found.tid) {
                 Visibility::Visible => {}
@@ -147,10 +215,8 @@ impl Batch {
 
     pub fn add_to(&self, bitmap: &mut Bitmap) {
         for recheck in [false, true] {
-            bitmap.add(
-                self.matches.iter().filter(|found| found.recheck == recheck).map(|found| found.tid),
-                recheck,
-            );
+            let alike = self.matches.iter().filter(|found| found.recheck.conditions == recheck);
+            bitmap.add(alike.map(|found| found.tid), recheck);
         }
     }
 

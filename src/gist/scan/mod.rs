@@ -1,16 +1,22 @@
-//! Index scans: ours where every column has one of our opclasses, and core's otherwise.
+//! Index scans: ours where every column has one of our opclasses or a condition has a list, and
+//! core's otherwise.
 
 mod batch;
 mod fallback;
+mod mixed;
 mod native;
-mod search;
+mod queue;
+mod survivors;
+mod walk;
 
 use self::fallback::Fallback;
+use self::mixed::Mixed;
 use self::native::Native;
+use self::walk::Walk;
 use crate::opclass::Column;
 use crate::pg::gist_am;
 use crate::pg::index_only::IndexOnly;
-use crate::pg::scan::{Bitmap, ScanDesc};
+use crate::pg::scan::{Bitmap, ScanDesc, ScanKey};
 use crate::settings;
 
 pub struct Scan {
@@ -20,17 +26,37 @@ pub struct Scan {
 
 #[allow(clippy::large_enum_variant, reason = "the scan is on the heap, and nearly always native")]
 enum Engine {
-    Native(Native),
+    Native(Walk<Native>),
+    /// The choice between the next two waits for the conditions.
+    Undecided,
+    Mixed(Box<Walk<Mixed>>),
     Fallback(Fallback),
+}
+
+impl Engine {
+    fn for_conditions(scan: &ScanDesc) -> Self {
+        let is_enabled = settings::ENABLE_GIST_SCAN.get();
+        let ours = Column::of_index(&scan.index).into_iter();
+        let columns = Vec::from_iter(ours.map(|column| column.filter(|_| is_enabled)));
+        // Under core's scan, our opclass would go through a multirange again for every tuple.
+        let is_beyond_core = |key: &ScanKey| {
+            let has_parts = |column: Column| column.takes_parts(key.strategy(), key.operand_type());
+            key.is_list() || columns[key.column()].is_some_and(has_parts)
+        };
+        match scan.conditions().iter().any(is_beyond_core) {
+            true => Self::Mixed(Box::new(Walk::new(Mixed::new(scan, columns)))),
+            false => Self::Fallback(Fallback::new(scan)),
+        }
+    }
 }
 
 impl gist_am::Scan for Scan {
     fn begin(scan: &ScanDesc) -> Self {
         let engine = match Column::all_of_index(&scan.index) {
             Some(columns) if settings::ENABLE_GIST_SCAN.get() => {
-                Engine::Native(Native::new(columns))
+                Engine::Native(Walk::new(Native::new(columns)))
             }
-            _ => Engine::Fallback(Fallback::new(scan)),
+            _ => Engine::Undecided,
         };
         Self { engine, index_only: None }
     }
@@ -40,29 +66,40 @@ impl gist_am::Scan for Scan {
             self.index_only = Some(IndexOnly::new(scan));
         }
         match &mut self.engine {
-            Engine::Native(native) => native.restart(scan),
+            Engine::Native(walk) => walk.restart(scan),
+            Engine::Mixed(walk) => walk.restart(scan),
             Engine::Fallback(fallback) => fallback.restart(scan),
+            Engine::Undecided => {
+                self.engine = Engine::for_conditions(scan);
+                self.restart(scan);
+            }
         }
     }
 
     #[inline]
     fn next(&mut self, scan: &mut ScanDesc) -> bool {
         match &mut self.engine {
-            Engine::Native(native) => native.next(scan, self.index_only.as_mut()),
+            Engine::Native(walk) => walk.next(scan, self.index_only.as_mut()),
+            Engine::Mixed(walk) => walk.next(scan, self.index_only.as_mut()),
             Engine::Fallback(fallback) => fallback.next(scan, self.index_only.as_mut()),
+            Engine::Undecided => unreachable!("a scan is started before it is read"),
         }
     }
 
     fn fill(&mut self, scan: &ScanDesc, bitmap: &mut Bitmap) {
         match &mut self.engine {
-            Engine::Native(native) => native.fill(scan, bitmap),
-            Engine::Fallback(fallback) => fallback.fill(scan, bitmap),
+            Engine::Native(walk) => walk.fill(scan, bitmap),
+            Engine::Mixed(walk) => walk.fill(scan, bitmap),
+            Engine::Fallback(fallback) => fallback.fill(bitmap),
+            Engine::Undecided => unreachable!("a scan is started before it is read"),
         }
     }
 
     fn end(&mut self, scan: &ScanDesc) {
-        if let Engine::Native(native) = &mut self.engine {
-            native.end(scan);
+        match &mut self.engine {
+            Engine::Native(walk) => walk.end(scan),
+            Engine::Mixed(walk) => walk.end(scan),
+            Engine::Fallback(_) | Engine::Undecided => {}
         }
         self.index_only.take().into_iter().for_each(IndexOnly::end);
     }

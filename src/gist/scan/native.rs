@@ -1,211 +1,180 @@
-//! The native scan's way through the tree: depth first, or nearest first.
-//!
-//! It locks one page at a time. A page may split after its parent was read; the scan sees that by
-//! comparing the parent's LSN with the page's, as core does, and then visits the right sibling too.
+//! The search of an index whose opclasses are all ours, which tests tuples in place.
 
-use std::cmp::{Ordering, Reverse};
-use std::collections::BinaryHeap;
+use brisk_keys::distance::{Distance, Origin};
+use brisk_keys::{Query, Verdict};
+use brisk_memory::BigVec;
 
-use super::batch::Batch;
-use super::search::{Distances, Search};
+use super::batch::{Batch, Recheck};
+use super::walk::{Distances, Search};
+use crate::gist::sieve::Sieve;
 use crate::opclass::Columns;
-use crate::pg::gist_page::ROOT;
 use crate::pg::index_only::IndexOnly;
 use crate::pg::memory::Scratch;
-use crate::pg::page::Lsn;
-use crate::pg::scan::{Bitmap, ScanDesc};
+use crate::pg::page::Page;
+use crate::pg::scan::{Operand, ScanDesc};
 use crate::pg::tuple::Tuple;
 use crate::pg::{BlockNumber, OffsetNumber};
-use crate::stats;
+use crate::stats::{self, Counter};
 
-/// A page still to be read.
-#[derive(Clone, Copy)]
-struct Visit {
-    block: BlockNumber,
-    parent_lsn: Option<Lsn>,
-}
+/// With more conditions than this, a page takes long however quick each one is.
+const FEW_TESTS: usize = 64;
 
-enum Work {
-    Rows(Box<Batch>),
-    Page(Visit),
-}
-
-/// An item in the queue of an ordered scan.
-struct Queued {
-    distances: Distances,
-    work: Work,
+#[allow(clippy::large_enum_variant, reason = "nearly every test is a query")]
+enum Test {
+    IsNull,
+    IsNotNull,
+    Query(Query),
 }
 
 pub struct Native {
-    search: Search,
+    columns: Columns,
     scratch: Scratch,
-    stack: Vec<Visit>,
-    queue: BinaryHeap<Reverse<Queued>>,
-    /// The leaf that the last row came from.
-    batch: Batch,
+    sieve: Sieve,
+    tests: BigVec<(usize, Test)>,
+    /// The origin is `None` if it is NULL.
+    origins: BigVec<(usize, Option<Origin>)>,
+    is_slow: bool,
     candidates: Vec<OffsetNumber>,
 }
 
 impl Native {
     pub fn new(columns: Columns) -> Self {
-        Self {
-            search: Search::new(columns),
-            scratch: Scratch::new(),
-            stack: Vec::new(),
-            queue: BinaryHeap::new(),
-            batch: Batch::default(),
-            candidates: Vec::with_capacity(64),
-        }
+        let (sieve, tests, origins) = Default::default();
+        let (scratch, candidates) = (Scratch::new(), Vec::with_capacity(64));
+        Self { columns, scratch, sieve, tests, origins, is_slow: false, candidates }
     }
 
-    pub fn restart(&mut self, scan: &ScanDesc) {
-        self.end(scan);
-        self.batch.clear();
-        self.stack.clear();
-        self.queue.clear();
-        if self.scratch.run(|| self.search.prepare(scan)) {
-            self.stack.push(Visit { block: ROOT, parent_lsn: None });
-        }
-    }
-
-    pub fn end(&mut self, scan: &ScanDesc) {
-        self.batch.mark_dead(scan);
+    /// Whether a match may lie below `downlink`. Its keys leave NULLs out of account.
+    #[inline]
+    fn reaches(&self, downlink: Tuple) -> bool {
+        self.tests.iter().all(|(column, test)| match test {
+            Test::IsNull => true,
+            Test::IsNotNull => downlink.key(*column).is_some(),
+            Test::Query(query) => downlink.key(*column).is_some_and(|key| {
+                let domain = &self.columns[*column].domain;
+                query.reaches(domain, domain.key(&key).extent())
+            }),
+        })
     }
 
     #[inline]
-    pub fn next(&mut self, scan: &mut ScanDesc, mut index_only: Option<&mut IndexOnly>) -> bool {
-        if scan.previous_is_dead() {
-            self.batch.note_previous_dead();
-        }
-        loop {
-            let has_row = match self.search.is_ordered() {
-                true => self.find_nearest(scan, index_only.as_deref_mut()),
-                false => !self.batch.is_spent() || self.find_leaf(scan, index_only.as_deref_mut()),
-            };
-            if !has_row || self.batch.deliver(scan, &self.search.columns, index_only.as_deref_mut())
-            {
-                return has_row;
-            }
-        }
-    }
-
-    pub fn fill(&mut self, scan: &ScanDesc, bitmap: &mut Bitmap) {
-        while self.find_leaf(scan, None) {
-            self.batch.add_to(bitmap);
-            self.batch.clear();
-        }
-    }
-
-    /// Goes on to the next leaf that has matches.
-    fn find_leaf(&mut self, scan: &ScanDesc, mut index_only: Option<&mut IndexOnly>) -> bool {
-        self.batch.mark_dead(scan);
-        while let Some(visit) = self.stack.pop() {
-            let Self { search, stack, batch, candidates, .. } = self;
-            read(scan, search, visit, candidates, batch, index_only.as_deref_mut(), |next, _| {
-                stack.push(next)
+    fn test(&self, tuple: Tuple) -> Verdict {
+        let mut verdict = Verdict::Yes;
+        for (column, test) in &self.tests {
+            let domain = &self.columns[*column].domain;
+            verdict = verdict.min(match (test, tuple.key(*column)) {
+                (Test::IsNull, None) | (Test::IsNotNull, Some(_)) => Verdict::Yes,
+                (Test::Query(query), Some(key)) => query.test(domain, domain.key(&key)),
+                _ => Verdict::No,
             });
-            if !batch.is_spent() {
-                return true;
+            if verdict == Verdict::No {
+                break;
             }
         }
-        false
+        verdict
     }
 
-    /// Makes the batch with the nearest remaining row the current one.
-    fn find_nearest(&mut self, scan: &ScanDesc, mut index_only: Option<&mut IndexOnly>) -> bool {
-        let Self { search, stack, queue, batch, candidates, .. } = self;
-        if let Some(root) = stack.pop() {
-            queue.push(Reverse(Queued { distances: Distances::new(), work: Work::Page(root) }));
-        }
-        loop {
-            if let Some(distances) = batch.next_distances() {
-                if queue.peek().is_none_or(|Reverse(next)| distances <= &next.distances[..]) {
-                    return true;
+    /// A leaf tuple's distances, or at most those of the tuples below a downlink.
+    fn distances(&self, tuple: Tuple, is_leaf: bool) -> impl Iterator<Item = Distance> {
+        self.origins.iter().map(move |(column, origin)| match (origin, tuple.key(*column)) {
+            (Some(origin), Some(key)) => {
+                origin.to_key(self.columns[*column].domain.key(&key), is_leaf)
+            }
+            _ => Distance::NULL,
+        })
+    }
+}
+
+impl Search for Native {
+    type Trail = ();
+    const REREADS: bool = true;
+
+    fn counter(&self) -> &'static Counter {
+        &stats::GIST_SCANS
+    }
+
+    fn prepare(&mut self, scan: &ScanDesc) -> bool {
+        let Self { columns, scratch, sieve, tests, origins, is_slow, .. } = self;
+        sieve.clear();
+        tests.clear();
+        origins.clear();
+        *is_slow = scan.conditions().len() > FEW_TESTS;
+        scratch.run(|| {
+            for key in scan.conditions() {
+                let (column, strategy, operand_type) =
+                    (&columns[key.column()], key.strategy(), key.operand_type());
+                let test = match key.operand() {
+                    Operand::IsNull => Test::IsNull,
+                    Operand::IsNotNull => Test::IsNotNull,
+                    Operand::Null => return false,
+                    Operand::One(value) => {
+                        Test::Query(column.query(strategy, operand_type, [value].into_iter()))
+                    }
+                    Operand::Any(array) => {
+                        Test::Query(column.query(strategy, operand_type, array.elements()))
+                    }
+                };
+                if let Test::Query(query) = &test {
+                    if query.is_hopeless() {
+                        return false;
+                    }
+                    if let Some(window) = query.window(&column.domain) {
+                        sieve.add(key.column(), window);
+                    }
+                    *is_slow |= query.is_slow(&column.domain);
                 }
-                let distances = distances.into();
-                queue.push(Reverse(Queued {
-                    distances,
-                    work: Work::Rows(Box::new(std::mem::take(batch))),
-                }));
+                tests.push((key.column(), test));
             }
-            batch.mark_dead(scan);
-            let Some(Reverse(Queued { distances, work })) = queue.pop() else { return false };
-            match work {
-                Work::Rows(rows) => *batch = *rows,
-                Work::Page(visit) => {
-                    read(
-                        scan,
-                        search,
-                        visit,
-                        candidates,
-                        batch,
-                        index_only.as_deref_mut(),
-                        |next, downlink| {
-                            let measure = |downlink| search.distances(downlink, false).collect();
-                            let distances = downlink.map_or_else(|| distances.clone(), measure);
-                            queue.push(Reverse(Queued { distances, work: Work::Page(next) }));
-                        },
-                    );
-                    batch.sort_by_distance();
-                }
+            origins.extend(scan.orderings().iter().map(|key| match key.operand() {
+                Operand::One(value) => (
+                    key.column(),
+                    Some(columns[key.column()].origin(&scan.index, key.strategy(), value)),
+                ),
+                _ => (key.column(), None),
+            }));
+            true
+        })
+    }
+
+    #[inline]
+    fn is_slow(&self) -> bool {
+        self.is_slow
+    }
+
+    #[inline]
+    fn branch(&mut self, page: Page, (): &(), mut follow: impl FnMut(BlockNumber, (), Distances)) {
+        self.sieve.sift(page, &mut self.candidates);
+        for downlink in self.candidates.iter().rev().map(|&offset| page.tuple(offset)) {
+            if self.reaches(downlink) {
+                follow(downlink.tid().block(), (), self.distances(downlink, false).collect());
             }
         }
     }
-}
 
-/// Reads one page. A leaf's matches replace `batch`. `follow` gets the pages to read later, last
-/// first, each with its downlink unless it is a sibling.
-#[inline]
-fn read(
-    scan: &ScanDesc,
-    search: &Search,
-    Visit { block, parent_lsn }: Visit,
-    candidates: &mut Vec<OffsetNumber>,
-    batch: &mut Batch,
-    index_only: Option<&mut IndexOnly>,
-    mut follow: impl FnMut(Visit, Option<Tuple>),
-) {
-    if parent_lsn.is_none() {
-        scan.count_search();
-        stats::GIST_SCANS.add(1);
-    }
-    let buffer = scan.read_page(block);
-    let page = buffer.page();
-    if let Some(block) = page.split_since(parent_lsn) {
-        follow(Visit { block, parent_lsn }, None);
-    }
-    search.sieve.sift(page, candidates);
-    if page.is_leaf() {
-        return batch.gather(scan, search, (block, &buffer), candidates, index_only);
-    }
-    for downlink in candidates.iter().rev().map(|&offset| page.tuple(offset)) {
-        if search.reaches(downlink) {
-            follow(
-                Visit { block: downlink.tid().block(), parent_lsn: Some(buffer.lsn()) },
-                Some(downlink),
-            );
+    #[inline]
+    fn gather(&mut self, scan: &ScanDesc, leaf: Page, (): &(), batch: &mut Batch) {
+        self.sieve.sift(leaf, &mut self.candidates);
+        let (skips_dead, keeps_tuples) = (scan.trusts_dead_hints(), scan.is_index_only());
+        for &offset in &self.candidates {
+            let pointer = leaf.pointer(offset);
+            let tuple = leaf.tuple_at(pointer);
+            let verdict =
+                if skips_dead && pointer.is_dead() { Verdict::No } else { self.test(tuple) };
+            if verdict != Verdict::No {
+                let recheck = Recheck { conditions: verdict == Verdict::Maybe, distances: false };
+                let kept = keeps_tuples.then_some(tuple);
+                batch.add((offset, tuple.tid()), kept, recheck, self.distances(tuple, true));
+            }
         }
     }
-}
 
-impl Ord for Queued {
-    /// Among equals, rows come first, so that a LIMIT reads no more pages than it needs.
-    fn cmp(&self, other: &Self) -> Ordering {
-        let is_page = |queued: &Self| matches!(queued.work, Work::Page(_));
-        self.distances.cmp(&other.distances).then_with(|| is_page(self).cmp(&is_page(other)))
+    #[inline]
+    fn deliver(
+        &self,
+        scan: &mut ScanDesc,
+        batch: &mut Batch,
+        index_only: Option<&mut IndexOnly>,
+    ) -> bool {
+        batch.deliver(scan, &self.columns, index_only)
     }
 }
-
-impl PartialOrd for Queued {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Queued {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Queued {}

@@ -1,0 +1,76 @@
+//! A build whose sort might not fit in `temp_file_limit`. Core builds most GiST indexes by inserts,
+//! with no file, so this one sorts as many rows as fit, packs them, and inserts the rest.
+
+use brisk_sort::{Merge, Tally, records};
+
+use crate::build::{Phase, Recipe, Server, Sink, Sorter, Totals};
+use crate::gist::insert::Inserter;
+use crate::pg::am::{Built, Inserter as _};
+use crate::pg::core_gist;
+use crate::pg::heap::Source;
+use crate::pg::memory::Scratch;
+use crate::pg::session::maintenance_work_mem;
+use crate::pg::temp_file::TempFile;
+
+/// The entries take at most this many times their table's size, unless an expression makes them.
+const GROWTH: u64 = 4;
+const EXPRESSION_GROWTH: u64 = 64;
+/// The share of the limit that entries may take. The rest is for the file's part-filled blocks.
+const FILE_SHARE: f64 = 0.7;
+/// The share of a sort's memory that it works in, if it has no file.
+const ARENA_SHARE: usize = 8;
+
+/// A recipe that makes one record of each row.
+pub trait Measured: Recipe {
+    fn last_length(space: &Self::Space) -> usize;
+}
+
+/// The limit, if the build may come up against it.
+pub fn limit_for(source: &Source) -> Option<u64> {
+    let growth = if source.index.is_plain() { GROWTH } else { EXPRESSION_GROWTH };
+    TempFile::limit().filter(|&limit| limit < growth * core_gist::table_bytes(source.table))
+}
+
+pub fn run<R: Measured, S: Sink>(
+    source: &Source,
+    recipe: &R,
+    limit: u64,
+    open: impl Fn(&Totals) -> S,
+) -> Built {
+    Phase::Scanning.enter();
+    let mut memory = maintenance_work_mem();
+    let (mut space, mut scratch) = (recipe.space(&mut memory), Scratch::new());
+    let (file_bytes, arena_bytes) = ((limit as f64 * FILE_SHARE) as usize, memory / ARENA_SHARE);
+    let (sorter, mut room) = match file_bytes > memory {
+        true => (Sorter::new(memory, Server), file_bytes),
+        false => (Sorter::in_memory(arena_bytes, Server), memory - 2 * arena_bytes),
+    };
+    let pack = |sorter: Sorter| -> Tally {
+        Phase::Sorting.enter();
+        let (streams, sorted) = sorter.finish(recipe);
+        Phase::Writing.enter();
+        let mut sink = open(&Totals { sorted, ..Totals::default() });
+        Merge::new(streams, recipe, Server)
+            .for_each_block(|block| records(block).for_each(|record| sink.push(record)));
+        sink.finish(sorted.records);
+        sorted
+    };
+
+    let (mut sorter, mut packed) = (Some(sorter), Tally::default());
+    let (mut inserter, mut inserted) = (Inserter::new(source.index), 0);
+    let scanned = source.scan().run(source, |scanned| {
+        let Some(open) = &mut sorter else {
+            inserted += 1;
+            return inserter.add(source.table, source.index, scanned.row, scanned.tid);
+        };
+        recipe.encode(scanned, &mut space, &mut scratch, open);
+        room = room.saturating_sub(R::last_length(&space));
+        if let Some(full) = sorter.take_if(|_| room == 0) {
+            packed = pack(full);
+            Phase::Scanning.enter();
+        }
+    });
+    let totals = Totals { scanned, sorted: sorter.map_or(packed, pack) };
+    totals.start_writing(source);
+    totals.built(totals.sorted.records, totals.sorted.records + inserted)
+}

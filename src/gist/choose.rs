@@ -1,0 +1,185 @@
+//! The choice of the downlink that an insert follows.
+
+use brisk_keys::Window;
+use brisk_keys::choose::{self, Gauge, Round};
+use smallvec::SmallVec;
+
+use super::sieve::Sieve;
+use crate::opclass::Column;
+use crate::pg::OffsetNumber;
+use crate::pg::page::{Page, Pointer};
+use crate::pg::tuple::{HEADER, Tuple, TupleBuilder};
+
+/// More candidates than this are thinned out before they are compared.
+const CROWD: usize = 16;
+/// A sample of a crowd has this many downlinks, and starts with the page's newest.
+const SAMPLE: (usize, usize) = (5, 2);
+/// A prime above the number of tuples on any page, so that its multiples visit them all.
+const STRIDE: usize = 2053;
+
+pub struct Chooser<'a> {
+    columns: &'a [Column],
+    entry: &'a TupleBuilder,
+    /// Passes the downlinks that the entry may touch in the first column.
+    sieve: Sieve,
+}
+
+impl<'a> Chooser<'a> {
+    pub fn new(columns: &'a [Column], entry: &'a TupleBuilder) -> Self {
+        let mut chooser = Self { columns, entry, sieve: Sieve::default() };
+        chooser.sieve = chooser.sieve_for(0..1);
+        chooser
+    }
+
+    fn sieve_for(&self, columns: std::ops::Range<usize>) -> Sieve {
+        let mut sieve = Sieve::default();
+        for column in columns {
+            let domain = &self.columns[column].domain;
+            let span = self.entry.key(column).and_then(|key| domain.key(key).extent().span);
+            if let Some(window) = span.and_then(|span| Window::around(domain, span, false)) {
+                sieve.add(column, window);
+            }
+        }
+        sieve
+    }
+
+    pub fn choose(&self, page: Page) -> OffsetNumber {
+        let mut candidates = Vec::with_capacity(32);
+        if let Some(sample) = self.sample(page, page.len(), |at| at as OffsetNumber + 1, SAMPLE.1) {
+            candidates.extend(sample);
+        } else {
+            self.sieve.sift(page, &mut candidates);
+            if !candidates.iter().any(|&offset| self.touches(page.tuple(offset), 0)) {
+                let all = 1..page.len() as OffsetNumber + 1;
+                self.shortlist(page, Round::Locate, all, &mut candidates);
+            } else if candidates.len() > CROWD {
+                self.thin(page, &mut candidates);
+            }
+        }
+
+        for round in [Round::Locate, Round::Tighten] {
+            for (number, column) in self.columns.iter().enumerate() {
+                if let [only] = candidates[..] {
+                    return only;
+                }
+                let keys: SmallVec<[_; CROWD]> =
+                    candidates.drain(..).map(|at| (at, page.tuple(at).key(number))).collect();
+                let subtrees = keys.iter().map(|(at, key)| (*at, key.as_deref()));
+                let key = self.entry.key(number);
+                choose::narrow(&column.domain, round, key, subtrees, &mut candidates);
+            }
+        }
+        // Always taking the same one of equals would leave the others half empty for good.
+        candidates[self.chance() % candidates.len()]
+    }
+
+    fn chance(&self) -> usize {
+        (self.entry.tuple().tid().0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) as usize
+    }
+
+    /// Whether the entry touches `downlink` in this column, or both have NULL or an empty range.
+    #[inline]
+    fn touches(&self, downlink: Tuple, column: usize) -> bool {
+        let domain = &self.columns[column].domain;
+        match (self.entry.key(column), downlink.key(column)) {
+            (Some(own), Some(key)) => match [own, &key].map(|key| domain.key(key).extent().span) {
+                [Some(own), Some(span)] => domain.overlap(own, span),
+                [own, span] => own.is_none() && span.is_none(),
+            },
+            (own, key) => own.is_none() && key.is_none(),
+        }
+    }
+
+    /// Drops candidates that the first column does not tell apart, which would be most of the work.
+    fn thin(&self, page: Page, candidates: &mut Vec<OffsetNumber>) {
+        let columns = 0..self.columns.len();
+        let touches_all =
+            |&offset: &OffsetNumber| columns.clone().all(|at| self.touches(page.tuple(offset), at));
+        let mut fewer = candidates.clone();
+        self.sieve_for(1..columns.end).retain(page, &mut fewer);
+        if !fewer.iter().any(touches_all) {
+            return;
+        }
+        std::mem::swap(candidates, &mut fewer);
+        if let Some(sample) = self.sample(page, candidates.len(), |at| candidates[at], CROWD) {
+            candidates.clear();
+            return candidates.extend(sample);
+        }
+        self.shortlist(page, Round::Tighten, candidates.iter().copied(), &mut fewer);
+        if fewer.iter().any(touches_all) {
+            *candidates = fewer;
+        }
+    }
+
+    /// Some downlinks that are flush with the entry, out of `count` that `nth` names. It gives up
+    /// when the misses outnumber the hits by `patience`.
+    ///
+    /// A search for the entry must read every such subtree. So if there are many, the best of a few
+    /// is nearly as good as the best of all.
+    #[inline]
+    fn sample(
+        &self,
+        page: Page,
+        count: usize,
+        nth: impl Fn(usize) -> OffsetNumber,
+        mut patience: usize,
+    ) -> Option<SmallVec<[OffsetNumber; SAMPLE.0]>> {
+        let older = (count > CROWD).then(|| count - SAMPLE.1)?;
+        let drawn = (0..older).map(|turn| (self.chance() + turn * STRIDE) % older);
+        let mut sample = SmallVec::new();
+        for offset in (older..count).chain(drawn).map(nth) {
+            let is_flush = self.columns.iter().enumerate().all(|(at, Column { domain, .. })| {
+                choose::is_flush(domain, self.entry.key(at), page.tuple(offset).key(at).as_deref())
+            });
+            patience =
+                Some(if is_flush { patience + 1 } else { patience - 1 }).filter(|&n| n > 0)?;
+            sample.extend(is_flush.then_some(offset));
+            if sample.len() == SAMPLE.0 {
+                return Some(sample);
+            }
+        }
+        None
+    }
+
+    /// Sets `best` to those of `offsets` that a gauge of the first column rates best, or cannot rate.
+    #[inline]
+    fn shortlist(
+        &self,
+        page: Page,
+        round: Round,
+        offsets: impl Iterator<Item = OffsetNumber>,
+        best: &mut Vec<OffsetNumber>,
+    ) {
+        best.clear();
+        let Some(gauge) =
+            self.entry.key(0).and_then(|key| Gauge::new(&self.columns[0].domain, key))
+        else {
+            return best.extend(offsets);
+        };
+        let (mut leader, mut unrated) = (u128::MAX, 0);
+        for offset in offsets {
+            match first_key(page, page.pointer(offset)).and_then(|key| gauge.rate(round, key)) {
+                Some(rating) if rating > leader => {}
+                Some(rating) => {
+                    if rating < std::mem::replace(&mut leader, rating) {
+                        best.truncate(unrated);
+                    }
+                    best.push(offset);
+                }
+                None => {
+                    best.insert(unrated, offset);
+                    unrated += 1;
+                }
+            }
+        }
+    }
+}
+
+/// The bytes from a tuple's first key on, unless the tuple is unusual.
+#[inline(always)]
+fn first_key(page: Page<'_>, pointer: Pointer) -> Option<&[u8; Window::REACH]> {
+    let (header, key) =
+        page.bytes().get(pointer.start()..)?.split_first_chunk::<{ HEADER + 1 }>()?;
+    Tuple::short_length(header[HEADER]).filter(|_| !Tuple(header).has_nulls())?;
+    key.first_chunk()
+}
