@@ -1,8 +1,8 @@
 //! The choice of the downlink that an insert follows.
 
 use brisk_keys::Window;
-use brisk_keys::choose::{self, Gauge, Round};
-use smallvec::SmallVec;
+use brisk_keys::choose::{self, Gauge, Likeness, Round};
+use smallvec::{SmallVec, smallvec};
 
 use super::sieve::Sieve;
 use crate::opclass::Column;
@@ -44,20 +44,13 @@ impl<'a> Chooser<'a> {
     }
 
     pub fn choose(&self, page: Page) -> OffsetNumber {
-        let mut candidates = Vec::with_capacity(32);
-        if let Some(sample) = self.sample(page, page.len(), |at| at as OffsetNumber + 1, SAMPLE.1) {
-            candidates.extend(sample);
-        } else {
-            self.sieve.sift(page, &mut candidates);
-            if !candidates.iter().any(|&offset| self.touches(page.tuple(offset), 0)) {
-                let all = 1..page.len() as OffsetNumber + 1;
-                self.shortlist(page, Round::Locate, all, &mut candidates);
-            } else if candidates.len() > CROWD {
-                self.thin(page, &mut candidates);
-            }
-        }
-
-        for round in [Round::Locate, Round::Tighten] {
+        let sample = self.sample(page, page.len(), |at| at as OffsetNumber + 1, SAMPLE.1);
+        let (mut candidates, rounds) = match sample.as_deref() {
+            Some(&[only]) => return only,
+            Some(sample) => (sample.to_vec(), &[Round::Tighten][..]),
+            None => (self.nearby(page), &[Round::Locate, Round::Tighten][..]),
+        };
+        for &round in rounds {
             for (number, column) in self.columns.iter().enumerate() {
                 if let [only] = candidates[..] {
                     return only;
@@ -71,6 +64,19 @@ impl<'a> Chooser<'a> {
         }
         // Always taking the same one of equals would leave the others half empty for good.
         candidates[self.chance() % candidates.len()]
+    }
+
+    /// The downlinks that the entry touches in the first column, or else the nearest.
+    #[inline]
+    fn nearby(&self, page: Page) -> Vec<OffsetNumber> {
+        let mut candidates = Vec::with_capacity(256);
+        self.sieve.sift(page, &mut candidates);
+        if !candidates.iter().any(|&offset| self.touches(page.tuple(offset), 0)) {
+            self.shortlist(page, Round::Locate, 1..page.len() as OffsetNumber + 1, &mut candidates);
+        } else if candidates.len() > CROWD {
+            self.thin(page, &mut candidates);
+        }
+        candidates
     }
 
     fn chance(&self) -> usize {
@@ -101,13 +107,13 @@ impl<'a> Chooser<'a> {
             return;
         }
         std::mem::swap(candidates, &mut fewer);
-        if let Some(sample) = self.sample(page, candidates.len(), |at| candidates[at], CROWD) {
-            candidates.clear();
-            return candidates.extend(sample);
-        }
         self.shortlist(page, Round::Tighten, candidates.iter().copied(), &mut fewer);
         if fewer.iter().any(touches_all) {
             *candidates = fewer;
+        }
+        if let Some(sample) = self.sample(page, candidates.len(), |at| candidates[at], CROWD) {
+            candidates.clear();
+            candidates.extend(sample);
         }
     }
 
@@ -127,18 +133,34 @@ impl<'a> Chooser<'a> {
         let older = (count > CROWD).then(|| count - SAMPLE.1)?;
         let drawn = (0..older).map(|turn| (self.chance() + turn * STRIDE) % older);
         let mut sample = SmallVec::new();
-        for offset in (older..count).chain(drawn).map(nth) {
-            let is_flush = self.columns.iter().enumerate().all(|(at, Column { domain, .. })| {
-                choose::is_flush(domain, self.entry.key(at), page.tuple(offset).key(at).as_deref())
-            });
-            patience =
-                Some(if is_flush { patience + 1 } else { patience - 1 }).filter(|&n| n > 0)?;
-            sample.extend(is_flush.then_some(offset));
+        for at in (older..count).chain(drawn) {
+            match self.likeness(page.tuple(nth(at))) {
+                // None is better. The newest do not end the search, or they would get every key.
+                Likeness::Same if at < older => return Some(smallvec![nth(at)]),
+                Likeness::Other => patience = Some(patience - 1).filter(|&left| left > 0)?,
+                _ => {
+                    patience += 1;
+                    sample.push(nth(at));
+                }
+            }
             if sample.len() == SAMPLE.0 {
                 return Some(sample);
             }
         }
         None
+    }
+
+    /// The least over all columns.
+    #[inline]
+    fn likeness(&self, downlink: Tuple) -> Likeness {
+        let mut least = Likeness::Same;
+        for (at, Column { domain, .. }) in self.columns.iter().enumerate() {
+            if least > Likeness::Other {
+                let key = downlink.key(at);
+                least = least.min(choose::likeness(domain, self.entry.key(at), key.as_deref()));
+            }
+        }
+        least
     }
 
     /// Sets `best` to those of `offsets` that a gauge of the first column rates best, or cannot rate.

@@ -165,12 +165,19 @@ impl Column {
         only_ends: bool,
         mut read: impl FnMut(Span),
     ) {
-        let step = if only_ends { multirange.len().saturating_sub(1).max(1) } else { 1 };
-        for part in (0..multirange.len()).step_by(step) {
+        let lend = |part| {
             check_for_interrupts();
-            self.with_span(Some(multirange.part(part)), |span| {
-                span.into_iter().for_each(&mut read)
-            });
+            self.with_span(Some(part), |span| span.into_iter().for_each(&mut read));
+        };
+        let count = multirange.len();
+        match self.plain_width() {
+            _ if count < 2 => (0..count).map(|at| multirange.part(at)).for_each(lend),
+            _ if only_ends => {
+                [0, count - 1].map(|at| multirange.part(at)).into_iter().for_each(lend)
+            }
+            Some(4) => multirange.plain_parts::<4>().for_each(lend),
+            Some(8) => multirange.plain_parts::<8>().for_each(lend),
+            _ => (0..count).map(|at| multirange.part(at)).for_each(lend),
         }
     }
 

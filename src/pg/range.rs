@@ -27,6 +27,12 @@ pub fn type_of(value: Value) -> Oid {
 #[inline(always)]
 pub fn read_plain<const WIDTH: usize>(range: Value<'_>) -> Option<Bounds<'_>> {
     let (&flags, mut bounds) = range.varlena()[OID_BYTES..].split_last().expect("range flags");
+    take_plain::<WIDTH>(flags, &mut bounds)
+}
+
+/// Takes the finite bounds of a range with these flags from the start of `bounds`.
+#[inline(always)]
+fn take_plain<'a, const WIDTH: usize>(flags: u8, bounds: &mut &[u8]) -> Option<Bounds<'a>> {
     let mut read = |side: usize| {
         let value = (flags & INFINITE[side] == 0).then(|| {
             let mut word = [0; 8];
@@ -186,6 +192,17 @@ impl<'a> Multirange<'a> {
     pub fn len(self) -> usize {
         // SAFETY: the value is an aligned multirange.
         unsafe { (*self.whole.pointer::<sys::MultirangeType>()).rangeCount as usize }
+    }
+
+    /// All parts of a multirange over integers of `WIDTH` bytes. It is stored as its header, a word
+    /// for each part but the first, the parts' flags, and then their finite bounds, aligned.
+    #[inline]
+    pub fn plain_parts<const WIDTH: usize>(self) -> impl Iterator<Item = Bounds<'a>> {
+        let flags = size_of::<sys::MultirangeType>() + 4 * self.len().saturating_sub(1);
+        let from = |offset: usize| &self.whole.varlena()[offset - sys::VARHDRSZ..];
+        let mut bounds = from((flags + self.len()).next_multiple_of(WIDTH));
+        let flags = from(flags)[..self.len()].iter();
+        flags.filter_map(move |&flags| take_plain::<WIDTH>(flags, &mut bounds))
     }
 
     pub fn part(self, number: usize) -> Bounds<'a> {

@@ -152,16 +152,32 @@ impl Gauge {
     }
 }
 
-/// Whether `subtree` covers `key` and has an end in common with it, as happens to duplicates and
-/// to open ranges. `None` stands for NULL.
-pub fn is_flush(domain: &Domain, key: Option<&[u8]>, subtree: Option<&[u8]>) -> bool {
-    let (Some(key), Some(subtree)) = (key, subtree) else { return key == subtree };
-    let (key, subtree) = (domain.key(key).extent(), domain.key(subtree).extent());
-    let (Some(own), Some(span)) = (key.span, subtree.span) else {
-        return key.span.is_none() && subtree.span.is_none();
-    };
-    let (lo, hi) = (domain.order(span.lo, own.lo), domain.order(own.hi, span.hi));
-    lo.is_le() && hi.is_le() && (lo.is_eq() || hi.is_eq())
+/// How closely a subtree covers a key.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    Other,
+    /// It covers the key and has an end in common with it, as happens to open ranges.
+    Flush,
+    /// It covers the key and nothing else, as happens to duplicates.
+    Same,
+}
+
+/// `None` stands for NULL.
+#[inline]
+pub fn likeness(domain: &Domain, key: Option<&[u8]>, subtree: Option<&[u8]>) -> Likeness {
+    let same_if = |holds| if holds { Likeness::Same } else { Likeness::Other };
+    let (Some(key), Some(subtree)) = (key, subtree) else { return same_if(key == subtree) };
+    let (key, subtree) = (domain.key(key).extent().span, domain.key(subtree).extent().span);
+    let (Some(own), Some(span)) = (key, subtree) else { return same_if(key == subtree) };
+    let hi = domain.order(own.hi, span.hi);
+    if hi.is_gt() {
+        return Likeness::Other;
+    }
+    match (domain.order(span.lo, own.lo), hi) {
+        (Ordering::Equal, Ordering::Equal) => Likeness::Same,
+        (Ordering::Equal, _) | (Ordering::Less, Ordering::Equal) => Likeness::Flush,
+        _ => Likeness::Other,
+    }
 }
 
 /// For PostgreSQL's own descent, which rates each subtree alone: zero if the subtree need not
