@@ -20,6 +20,7 @@ const SOURCES: &[&str] = &[
     "src/pg/cache_memory.c",
     "src/pg/copy.c",
     "src/pg/gin_list.c",
+    "src/pg/gin_merger.c",
     "src/pg/gin_tree.c",
     "src/pg/plan.c",
     "src/pg/prefetcher.c",

@@ -17,7 +17,7 @@ struct Situation {
     statement: String,
     #[serde(default)]
     same: bool,
-    counter: String,
+    counter: Option<String>,
     max_buffers: Option<u64>,
 }
 
@@ -37,9 +37,10 @@ fn every_situation_holds() {
             assert!(buffers <= *limit, "{name} reads {buffers} buffers");
             server.run("ROLLBACK");
         }
-        let before = server.counter(counter);
+        let read = |server: &mut Server| counter.as_ref().map(|counter| server.counter(counter));
+        let before = read(&mut server);
         let mut rows = server.run(&format!("BEGIN; {statement}; ROLLBACK"));
-        assert!(server.counter(counter) > before, "{name}");
+        assert!(counter.is_none() || read(&mut server) > before, "{name}");
         if *same {
             server.run("BEGIN; SELECT set_config(name, 'off', true) FROM pg_settings WHERE name ~ '^brisk.enable'");
             server.prefer(Plan::Sequential);

@@ -45,14 +45,14 @@ fn with_no_worker_the_list_stays_bounded_and_its_pages_are_reused() {
     let mut server = indexed(&["max_worker_processes = 0"], LIMIT);
     for first in (0..30_000).step_by(1000) {
         server.run(&listed(&insert(first, first + 999)));
-        assert!(server.inspect("ix", "pending_pages") <= 33.0);
+        assert!(server.inspect("ix", "pending_pages") <= 8.0);
     }
     assert!(server.counter("gin_workers_started") == 0 && server.counter("gin_pages_merged") > 250);
     let used: f64 = ["inner_pages", "leaf_pages", "posting_pages"]
         .map(|name| server.inspect("ix", name))
         .iter()
         .sum();
-    assert!(server.inspect("ix", "pages") < used + 45.0);
+    assert!(server.inspect("ix", "pages") < used + 20.0);
     check(&mut server);
 }
 
@@ -133,7 +133,7 @@ fn a_merge_that_was_cut_short_adds_no_row_to_an_answer() {
 #[test]
 fn a_search_reads_only_what_is_new_in_the_list() {
     for persistence in ["", "UNLOGGED", "TEMP"] {
-        let mut server = Server::new();
+        let mut server = Server::with(&["brisk.eager = on"]);
         server.run(&format!("CREATE {persistence} TABLE t (id int, a int[]); CREATE INDEX ix ON t USING brisk_gin (a)"));
         let query = "SELECT id FROM t WHERE a @> '{-1}'";
         for round in 0..3 {
@@ -141,7 +141,7 @@ fn a_search_reads_only_what_is_new_in_the_list() {
             server.prefer(BITMAP[0]);
             assert!(server.counts("gin_pages_summarized", query) > 40);
             assert!(server.buffers(query) < 10);
-            server.run("INSERT INTO t VALUES (7, '{-1}')");
+            server.run(&listed("INSERT INTO t VALUES (7, '{-1}')"));
             assert!((1..=2).contains(&server.counts("gin_pages_summarized", query)));
             assert_eq!(server.agrees(query, &BITMAP), ["7"]);
             // The next list has the same blocks, with other rows.
@@ -163,7 +163,7 @@ fn a_list_that_outgrows_its_summary_and_a_set_that_outgrows_work_mem() {
          INSERT INTO t TABLE rows",
     );
     server.run(&listed("INSERT INTO t SELECT * FROM rows LIMIT 5000"));
-    server.run("SET brisk.batch_mem = '64kB'; SELECT brisk.verify('ix')");
+    server.run("SET brisk.eager = on; SET brisk.batch_mem = '64kB'; SELECT brisk.verify('ix')");
     for query in ["c1:*", "c:* & !a1:*", "!c2:* & b3", "a7 | c:* & b1", "c4999"] {
         assert!(
             !server.agrees(&format!("SELECT id FROM t WHERE v @@ '{query}'"), &BITMAP).is_empty()
@@ -188,13 +188,13 @@ fn a_long_list_does_not_put_the_planner_off() {
 #[test]
 fn an_inserter_at_the_cap_does_not_queue_behind_a_slow_vacuum() {
     let mut server = indexed(&["max_worker_processes = 0"], LIMIT);
-    server.run(&listed(&insert(1, 2000)));
+    server.run(&listed(&insert(1, 700)));
     let mut slow = server.connect();
     let pid = slow.value("pg_backend_pid()");
     slow.run("SET vacuum_cost_delay = 100; SET vacuum_cost_limit = 1");
     let vacuum = std::thread::spawn(move || slow.attempt("VACUUM t").is_err());
     server.wait_until("EXISTS (SELECT FROM pg_locks WHERE locktype = 'page')");
-    server.run(&listed(&format!("SET LOCAL lock_timeout = '1s'; {}", insert(2001, 6000))));
+    server.run(&listed(&format!("SET LOCAL lock_timeout = '1s'; {}", insert(701, 6000))));
     assert!(server.inspect("ix", "pending_pages") > 40.0);
     server.run(&format!("SELECT pg_cancel_backend({pid})"));
     assert!(vacuum.join().unwrap());

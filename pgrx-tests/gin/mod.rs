@@ -3,8 +3,11 @@
 mod builds;
 mod concurrency;
 mod errors;
+mod limits;
 mod lists;
+mod mergers;
 mod opclasses;
+mod searches;
 mod statements;
 
 use std::thread;
@@ -15,6 +18,31 @@ use super::harness::{Server, Session};
 use super::oracle::Plan;
 
 const BITMAP: [Plan; 1] = [Plan::Bitmap];
+
+/// The table `t(id, a)` and its index `ix`, whose comparator sleeps for `test.delay` seconds. Given a
+/// key of the rarer kind, it also waits for the advisory lock `test.gate`.
+const SLOW_INDEX: &str = "
+    CREATE FUNCTION compare(a int, b int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+        IF current_setting('test.delay', true) > '0' THEN PERFORM pg_sleep(current_setting('test.delay')::float8); END IF;
+        IF current_setting('test.gate', true) > '0' AND greatest(a, b) >= 100 THEN
+            PERFORM pg_advisory_xact_lock_shared(current_setting('test.gate')::int);
+        END IF;
+        RETURN btint4cmp(a, b);
+    END $$;
+    CREATE OPERATOR CLASS slow_ops FOR TYPE anyarray USING brisk_gin AS
+        OPERATOR 1 && (anyarray, anyarray), OPERATOR 2 @> (anyarray, anyarray), FUNCTION 1 compare(int, int),
+        FUNCTION 2 ginarrayextract(anyarray, internal, internal),
+        FUNCTION 3 ginqueryarrayextract(anyarray, internal, int2, internal, internal, internal, internal),
+        FUNCTION 4 ginarrayconsistent(internal, int2, anyarray, int4, internal, internal, internal, internal),
+        STORAGE anyelement;
+    CREATE TABLE t (id int, a int[]); CREATE INDEX ix ON t USING brisk_gin (a slow_ops)";
+
+/// A figure that the system keeps of a connection's memory.
+fn kilobytes(session: &mut Session, figure: &str) -> u64 {
+    session
+        .number(&format!(r"substring(pg_read_file('/proc/self/status') FROM '{figure}:\s*(\d+)')"))
+        as u64
+}
 
 /// Rows `(id, a)`. Each array has 0, one of seven frequent keys, and two rare ones.
 fn generate(first: usize, last: usize) -> String {

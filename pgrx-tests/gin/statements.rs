@@ -90,10 +90,9 @@ fn a_failed_statement_leaves_no_file_and_no_entry() {
         &format!("{} WHERE 1 / (9000 - i) >= 0", insert(1, 10_000)),
         SqlState::DIVISION_BY_ZERO,
     );
-    server.run("ROLLBACK TO s; SET LOCAL temp_file_limit = '100kB'");
+    server.run("ROLLBACK TO s");
     assert!(server.counter("gin_batches_spilled") > 0);
     assert!(server.holds("NOT EXISTS (SELECT FROM pg_ls_tmpdir())"));
-    server.fails(&insert(1, 10_000), SqlState::CONFIGURATION_LIMIT_EXCEEDED);
-    server.run(&format!("ROLLBACK TO s; {}; COMMIT", insert(1, 5000)));
+    server.run(&format!("{}; COMMIT", insert(1, 5000)));
     check(&mut server);
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::gather::Gathered;
+use super::headroom::Headroom;
 use super::keys::Keys;
 use super::{insert, merge};
 use crate::batch::{self, Client};
@@ -15,8 +16,12 @@ use crate::pg::memory::{Scratch, in_temporary_context};
 use crate::pg::relation::{Held, Index, Table};
 use crate::pg::session::check_for_interrupts;
 use crate::pg::statement::{Insertion, Statement};
+use crate::pg::temp_file::TempFile;
 use crate::pg::tuple_buffer::TupleBuffer;
 use crate::{settings, stats};
+
+/// Gathering takes up to this many times the memory that the tuples of the same entries do.
+const GATHERED_PER_LISTED: usize = 5;
 
 pub struct Batches {
     /// By the OID of the index. `None` if its entries cannot wait.
@@ -31,6 +36,10 @@ struct Lane {
     early: TupleBuffer,
     few: usize,
     gathered: Option<Gathered>,
+    /// Under `temp_file_limit`, the statement's own sorts and joins may need all of that space.
+    may_spill: bool,
+    /// `None` once memory has run short. Entries then wait no more.
+    headroom: Option<Headroom>,
     table: Held<Table>,
     _index: Held<Index>,
 }
@@ -55,6 +64,8 @@ impl Lane {
             early: TupleBuffer::default(),
             few,
             gathered: None,
+            may_spill: TempFile::limit().is_none(),
+            headroom: Some(Headroom::default()),
             table,
             _index: index,
         })
@@ -65,6 +76,14 @@ impl Lane {
             + self.gathered.as_ref().map_or(0, |gathered| gathered.lists.bytes())
     }
 
+    #[inline]
+    fn has_headroom(&mut self) -> bool {
+        let gathered = self.gathered.as_ref().map_or(0, |it| it.lists.postings.footprint());
+        let bytes = gathered + GATHERED_PER_LISTED * self.early.tuples().bytes();
+        self.headroom.take_if(|headroom| !headroom.allows(bytes));
+        self.headroom.is_some()
+    }
+
     /// May allocate in the current memory context.
     #[inline]
     fn add(&mut self, &Insertion { row, tid, .. }: &Insertion) {
@@ -73,7 +92,8 @@ impl Lane {
             return gin.list_tuples(row, tid).for_each(|tuple| self.early.push(tuple));
         }
         let gathered = self.gathered.get_or_insert_with(|| {
-            let mut gathered = Gathered::new(Rc::clone(&self.keys), settings::batch_mem());
+            let new = if self.may_spill { Gathered::new } else { Gathered::in_memory };
+            let mut gathered = new(Rc::clone(&self.keys), settings::batch_mem());
             let early = std::mem::take(&mut self.early);
             early
                 .tuples()
@@ -86,10 +106,19 @@ impl Lane {
 
     fn list_early_rows(&mut self, scratch: &mut Scratch) {
         let early = std::mem::take(&mut self.early);
-        let tuples: Vec<_> = early.tuples().iter().collect();
-        for row in tuples.chunk_by(|a, b| a.tid() == b.tid()) {
+        let mut tuples = early.tuples().iter().peekable();
+        while let Some(tid) = tuples.peek().map(|tuple| tuple.tid()) {
             check_for_interrupts();
-            scratch.run(|| insert::append(&self.table, &self.keys.gin, row.iter().copied()));
+            let row = std::iter::from_fn(|| tuples.next_if(|tuple| tuple.tid() == tid));
+            scratch.run(|| insert::append(&self.table, &self.keys.gin, row));
+        }
+    }
+
+    fn flush(&mut self, scratch: &mut Scratch) {
+        self.list_early_rows(scratch);
+        if let Some(gathered) = self.gathered.take() {
+            in_temporary_context(|| merge::into_tree(gathered, None));
+            stats::GIN_BATCHES_MERGED.add(1);
         }
     }
 }
@@ -115,25 +144,20 @@ impl Client for Batches {
 
     fn relieve(&mut self, statement: &Statement) {
         for lane in self.lanes.values_mut().flatten() {
-            lane.list_early_rows(&mut self.scratch);
-            if let Some(gathered) =
-                lane.gathered.as_mut().filter(|gathered| gathered.lists.bytes() > 0)
-            {
-                statement.lasting(|| gathered.spill());
-                stats::GIN_BATCHES_SPILLED.add(1);
+            match lane.gathered.as_mut().filter(|_| lane.may_spill) {
+                Some(gathered) if gathered.lists.bytes() == 0 => {}
+                Some(gathered) => {
+                    statement.lasting(|| gathered.spill());
+                    stats::GIN_BATCHES_SPILLED.add(1);
+                }
+                None => lane.flush(&mut self.scratch),
             }
         }
         self.bytes = 0;
     }
 
     fn flush(&mut self, _: &Statement) {
-        for lane in self.lanes.values_mut().flatten() {
-            lane.list_early_rows(&mut self.scratch);
-            if let Some(gathered) = lane.gathered.take() {
-                in_temporary_context(|| merge::into_tree(gathered));
-                stats::GIN_BATCHES_MERGED.add(1);
-            }
-        }
+        self.lanes.values_mut().flatten().for_each(|lane| lane.flush(&mut self.scratch));
         self.bytes = 0;
     }
 }
@@ -146,6 +170,10 @@ impl Batches {
         let lane =
             self.lanes.entry(insertion.index.oid().to_u32()).or_insert_with(open).as_mut()?;
         self.bytes -= lane.bytes();
+        if !lane.has_headroom() {
+            statement.as_itself(None, || lane.flush(&mut self.scratch));
+            return None;
+        }
         self.scratch.run(|| lane.add(insertion));
         self.bytes += lane.bytes();
         batch::count_batched(insertion);

@@ -1,36 +1,56 @@
 //! The ascending items of one term, read as far as a search needs them. No lock or pin is held
 //! between two calls.
 
+use brisk_memory::BigVec;
 use brisk_postings::Item;
-use brisk_postings::segment::Segment;
+use brisk_postings::segment::{self, Segment};
 
 use super::walk::corrupt;
 use crate::pg::BlockNumber;
 use crate::pg::buffer::Locked;
 use crate::pg::gin::{Gin, Key};
-use crate::pg::gin_page::{GinPage, Items, Kind};
-use crate::pg::gin_scan::{ItemPages, ItemSet, Reach, Term};
-use crate::pg::page::PageImage;
+use crate::pg::gin_page::{DATA_CAPACITY, Items, Kind};
+use crate::pg::gin_scan::{ItemPages, ItemSet};
 use crate::pg::relation::Index;
 use crate::pg::session::check_for_interrupts;
 
 /// Comes after every item.
 pub const END: Item = Item::MAX;
+/// A cursor that is short of memory keeps an entry's items in segments of this many bytes.
+const SHORT_SEGMENT: usize = 64;
 
-/// Tells SERIALIZABLE that a search has read a page. Inserts look for that on a leaf of keys, and on
-/// the root of a posting tree.
-pub type NoteRead<'a> = &'a dyn Fn(BlockNumber);
+/// How a search reads the tree.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub gin: &'a Gin,
+    /// Tells SERIALIZABLE that a search has read a page. Inserts look for that on a leaf of keys, and
+    /// on the root of a posting tree.
+    pub note_read: &'a dyn Fn(BlockNumber),
+    memory: usize,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(gin: &'a Gin, note_read: &'a dyn Fn(BlockNumber)) -> Self {
+        Self { gin, note_read, memory: usize::MAX }
+    }
+
+    /// Has each cursor keep about this many bytes of a key's items, and one segment at least.
+    pub fn within(self, memory: usize) -> Self {
+        Self { memory, ..self }
+    }
+}
 
 enum Source<'a> {
     Nothing,
+    Entry(Segments),
     Tree(PostingTree<'a>),
     Set(ItemPages),
 }
 
 pub struct Cursor<'a> {
-    items: Vec<Item>,
+    items: BigVec<Item>,
     at: usize,
-    /// False if the items at hand are merely all that their page could hold.
+    /// False if the items at hand are merely all that their page could hold. Only a set has such.
     pub is_exact: bool,
     /// Roughly how many items there are.
     pub size: usize,
@@ -38,70 +58,52 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn over(items: Vec<Item>) -> Self {
+    pub fn over(items: BigVec<Item>) -> Self {
         Self { size: items.len(), items, at: 0, is_exact: true, source: Source::Nothing }
     }
 
-    pub fn of_term(gin: &'a Gin, term: Term, note_read: NoteRead) -> Self {
-        match term.reach() {
-            Reach::OneKey => Self::of_key(gin, term.key(), note_read),
-            _ => Self::of_many_keys(gin, term, note_read),
-        }
+    fn from(source: Source<'a>, size: usize) -> Self {
+        Self { size, source, ..Self::over(BigVec::new()) }
     }
 
-    pub fn of_key(gin: &'a Gin, key: Key, note_read: NoteRead) -> Self {
-        let (leaf, offset, is_there) = gin.find(key);
+    pub fn of_key(reading: Reading<'a>, key: Key) -> Self {
+        let (leaf, offset, is_there) = reading.gin.find(key);
         let items = if is_there { Items::of(leaf.page().tuple(offset)) } else { Items::Here(None) };
         match items {
             Items::Here(segment) => {
-                note_read(leaf.block());
-                Self::of_segment(segment)
+                (reading.note_read)(leaf.block());
+                segment.map_or(Self::over(BigVec::new()), |it| Self::of_entry(it, reading.memory))
             }
             Items::Tree(root) => {
                 drop(leaf);
-                Self::of_tree(&gin.index, root, note_read)
+                Self::of_tree(reading, root)
             }
         }
     }
 
-    fn of_segment(segment: Option<Segment>) -> Self {
-        let mut items = Vec::new();
-        segment.into_iter().for_each(|segment| segment.read(&mut items));
-        Self::over(items)
+    fn of_entry(segment: Segment, memory: usize) -> Self {
+        let mut items = BigVec::new();
+        segment.read(&mut items);
+        if segment.most_items() <= SHORT_SEGMENT.max(memory / size_of::<Item>()) {
+            return Self::over(items);
+        }
+        let (mut segments, mut rest) = (Segments::default(), &items[..]);
+        while !rest.is_empty() {
+            rest = &rest[segment::write(rest, SHORT_SEGMENT, &mut segments.bytes)..];
+        }
+        Self::from(Source::Entry(segments), items.len())
     }
 
-    fn of_tree(index: &'a Index, root: BlockNumber, note_read: NoteRead) -> Self {
+    pub fn of_tree(Reading { gin, note_read, memory }: Reading<'a>, root: BlockNumber) -> Self {
         note_read(root);
-        let mut tree = PostingTree { index, root, leaf: Vec::new(), at: 0, bound: 0 };
+        let (index, leaf) = (&gin.index, Segments::default());
+        let mut tree = PostingTree { index, root, memory, leaf, bound: 0 };
         let size = tree.load(0);
-        Self { size, source: Source::Tree(tree), ..Self::over(Vec::new()) }
+        Self::from(Source::Tree(tree), size)
     }
 
-    /// Keys never leave the tree and move only to the right, so a copy of a leaf and its link is
-    /// enough to miss none.
-    fn of_many_keys(gin: &'a Gin, term: Term, note_read: NoteRead) -> Self {
-        let (mut set, mut size) = (ItemSet::new(), 0);
-        let (mut leaf, offset, _) = gin.find(term.key());
-        let mut skipped = usize::from(offset) - 1;
-        'leaves: loop {
-            note_read(leaf.block());
-            let image = PageImage::copy_of(leaf.page());
-            drop(leaf);
-            let page = GinPage(image.page());
-            for entry in page.tuples().skip(std::mem::take(&mut skipped)) {
-                let mut cursor = match (term.takes(gin, gin.key_of(entry)), Items::of(entry)) {
-                    (None, _) => break 'leaves,
-                    (Some(false), _) => continue,
-                    (_, Items::Here(segment)) => Self::of_segment(segment),
-                    (_, Items::Tree(root)) => Self::of_tree(&gin.index, root, note_read),
-                };
-                size += cursor.size;
-                cursor.for_each_part(|items, _| set.add(items));
-            }
-            let Some(right) = page.right() else { break };
-            leaf = Locked::read_gin(&gin.index, right);
-        }
-        Self { size, source: Source::Set(set.into_pages()), ..Self::over(Vec::new()) }
+    pub fn of_set(set: ItemSet, size: usize) -> Self {
+        Self::from(Source::Set(set.into_pages()), size)
     }
 
     /// The first item that is not below `from`, which never decreases from call to call.
@@ -125,10 +127,16 @@ impl<'a> Cursor<'a> {
 
     /// Replaces the items at hand with later ones, perhaps skipping some below `from`.
     fn refill(&mut self, from: Item) -> bool {
+        self.at = self.items.len();
+        if matches!(self.source, Source::Nothing) {
+            return false;
+        }
+        check_for_interrupts();
         self.items.clear();
         self.at = 0;
         match &mut self.source {
             Source::Nothing => {}
+            Source::Entry(segments) => _ = segments.read(from, &mut self.items),
             Source::Tree(tree) => tree.read(from, &mut self.items),
             Source::Set(pages) => self.is_exact = pages.read_next(&mut self.items).unwrap_or(true),
         }
@@ -138,15 +146,41 @@ impl<'a> Cursor<'a> {
         !self.items.is_empty()
     }
 
-    /// Visits all the items, a part at a time, with whether that part is exact.
-    pub fn for_each_part(&mut self, mut visit: impl FnMut(&[Item], bool)) {
-        let mut from = 0;
-        while self.seek(from) != END {
-            check_for_interrupts();
-            visit(&self.items[self.at..], self.is_exact);
-            from = self.items[self.items.len() - 1] + 1;
+    /// Visits all the items, a part at a time.
+    pub fn for_each_part(mut self, mut visit: impl FnMut(&[Item])) {
+        while !self.items.is_empty() || self.refill(0) {
+            visit(&self.items);
+            self.items.clear();
         }
     }
+}
+
+/// Copies of segments, of which those before `at` are done.
+#[derive(Default)]
+struct Segments {
+    bytes: Vec<u8>,
+    at: usize,
+}
+
+impl Segments {
+    /// Appends the next segment that may have an item from `from` on, and says whether there was one.
+    fn read(&mut self, from: Item, items: &mut BigVec<Item>) -> bool {
+        let mut rest = skip_to(&self.bytes[self.at..], from);
+        let segment = Segment::take(&mut rest);
+        self.at = self.bytes.len() - rest.len();
+        segment.map(|segment| segment.read(items)).is_some()
+    }
+}
+
+/// Drops the segments that end before `item`, as far as the start of the next shows that.
+fn skip_to(mut segments: &[u8], item: Item) -> &[u8] {
+    let mut rest = segments;
+    while Segment::take(&mut rest).is_some()
+        && Segment::take(&mut { rest }).is_some_and(|next| next.first <= item)
+    {
+        segments = rest;
+    }
+    segments
 }
 
 /// Comes down from the root for each leaf. A link kept from an earlier page could by then lead to
@@ -154,9 +188,9 @@ impl<'a> Cursor<'a> {
 struct PostingTree<'a> {
     index: &'a Index,
     root: BlockNumber,
-    /// A copy of a leaf's segments, of which those before `at` are done, and its right bound.
-    leaf: Vec<u8>,
-    at: usize,
+    memory: usize,
+    /// Some segments of a leaf, and the highest item that they account for.
+    leaf: Segments,
     bound: Item,
 }
 
@@ -171,14 +205,16 @@ impl PostingTree<'_> {
                 Kind::Deleted => page.right(),
                 Kind::Data { .. } if item > page.right_bound() => page.right(),
                 Kind::Data { is_leaf: false } => {
-                    leaves = leaves.saturating_mul(page.downlinks().len());
+                    leaves = leaves.saturating_mul(page.downlinks().len().max(1));
                     let child = page.downlinks().find(|&(_, bound)| item <= bound);
                     child.or_else(|| page.downlinks().last()).map(|(child, _)| child)
                 }
                 Kind::Data { is_leaf: true } => {
-                    page.data().clone_into(&mut self.leaf);
-                    (self.at, self.bound) = (0, page.right_bound());
-                    return leaves.saturating_mul(self.leaf.len());
+                    self.copy(skip_to(page.data(), item), page.right_bound());
+                    // VACUUM may have emptied the first leaf, so it says nothing about the others.
+                    return (leaves - 1)
+                        .saturating_mul(DATA_CAPACITY)
+                        .saturating_add(page.data().len());
                 }
                 _ => None,
             };
@@ -188,20 +224,20 @@ impl PostingTree<'_> {
         }
     }
 
+    /// Copies as many segments as there is memory for, and one at least.
+    fn copy(&mut self, segments: &[u8], bound: Item) {
+        let mut rest = if segments.len() <= self.memory { &[] } else { segments };
+        while Segment::take(&mut rest).is_some() && segments.len() - rest.len() < self.memory {}
+        segments[..segments.len() - rest.len()].clone_into(&mut self.leaf.bytes);
+        self.leaf.at = 0;
+        self.bound = Segment::take(&mut rest).map_or(bound, |next| next.first - 1);
+    }
+
     /// Appends the next segment that may have an item from `from` on, if there is one.
-    fn read(&mut self, from: Item, items: &mut Vec<Item>) {
-        loop {
-            let mut rest = if from <= self.bound { &self.leaf[self.at..] } else { &[] };
-            while let Some(segment) = Segment::take(&mut rest) {
-                if Segment::take(&mut { rest }).is_none_or(|next| next.first > from) {
-                    self.at = self.leaf.len() - rest.len();
-                    return segment.read(items);
-                }
-            }
-            if self.bound == END {
-                return;
-            }
-            self.load(from.max(self.bound + 1));
+    fn read(&mut self, mut from: Item, items: &mut BigVec<Item>) {
+        while !(from <= self.bound && self.leaf.read(from, items)) && self.bound != END {
+            from = from.max(self.bound + 1);
+            self.load(from);
         }
     }
 }

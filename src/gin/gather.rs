@@ -6,12 +6,12 @@
 use std::rc::Rc;
 
 use brisk_keys::Bytes;
-use brisk_postings::{Item, OutOfMemory, Postings, Union};
+use brisk_memory::{BigVec, OutOfMemory};
+use brisk_postings::{Item, Postings, Union};
 use brisk_sort::{Merge, Record, records};
 
 use super::keys::{Keys, Piece};
 use crate::build::{Server, Sorter};
-use crate::pg::error::Error;
 use crate::pg::gin::Key;
 use crate::pg::memory::Scratch;
 use crate::pg::session::check_for_interrupts;
@@ -26,19 +26,18 @@ impl Lists {
     /// May allocate in the current memory context.
     #[inline(always)]
     pub fn add(&mut self, keys: &Keys, key: Key, item: Item) {
-        let outcome = match keys.images.packed(key) {
+        self.try_add(keys, key, item).unwrap_or_else(|refusal| refusal.raise());
+    }
+
+    #[inline(always)]
+    pub fn try_add(&mut self, keys: &Keys, key: Key, item: Item) -> Result<(), OutOfMemory> {
+        match keys.images.packed(key) {
             Some((image, length)) => self.postings.add_packed(image, length, item),
             None => {
                 keys.images.write(&keys.gin, key, &mut self.image);
                 self.postings.add(&self.image, item)
             }
-        };
-        outcome.unwrap_or_else(|refusal| out_of_memory(refusal));
-    }
-
-    /// Comes between adding and reading.
-    pub fn settle(&mut self) {
-        self.postings.settle().unwrap_or_else(|refusal| out_of_memory(refusal));
+        }
     }
 
     /// The memory that they take, and that their records will beside them.
@@ -47,18 +46,21 @@ impl Lists {
         2 * self.postings.footprint()
     }
 
-    pub fn drain(&mut self, keys: &Keys, sorter: &mut Sorter) {
-        self.settle();
-        let (postings, mut items, mut record) = (self.postings.take(), vec![], vec![]);
+    /// Returns the bytes of the records.
+    pub fn drain(&mut self, keys: &Keys, sorter: &mut Sorter) -> u64 {
+        self.postings.settle().unwrap_or_else(|refusal| refusal.raise());
+        let (postings, mut items, mut record) = (self.postings.take(), BigVec::new(), vec![]);
+        let mut bytes = 0;
         for number in 0..postings.len() {
-            let mut write = |items: &mut Vec<Item>| {
+            let mut write = |items: &mut BigVec<Item>| {
                 check_for_interrupts();
-                items.sort();
+                items.sort_unstable();
                 items.dedup();
                 let mut rest = &items[..];
                 while !rest.is_empty() {
                     rest = &rest[Piece::write(postings.key(number), rest, &mut record)..];
                     sorter.push(keys, &record);
+                    bytes += record.len() as u64;
                 }
                 items.clear();
             };
@@ -70,12 +72,8 @@ impl Lists {
             });
             write(&mut items);
         }
+        bytes
     }
-}
-
-#[cold]
-fn out_of_memory(OutOfMemory(bytes): OutOfMemory) -> ! {
-    Error::out_of_memory(bytes).hint("Lower maintenance_work_mem or brisk.batch_mem.").raise()
 }
 
 /// Takes whole lists, by ascending key.
@@ -140,6 +138,22 @@ impl Gathered {
         Self { sorter: Sorter::new(memory, Server), keys, lists: Lists::default() }
     }
 
+    /// One that opens no file. The caller keeps [`Self::bytes`] within `memory`.
+    pub fn in_memory(keys: Rc<Keys>, memory: usize) -> Self {
+        Self { sorter: Sorter::in_memory(memory / 4, Server), keys, lists: Lists::default() }
+    }
+
+    /// The memory that it takes, and that delivering it will.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.lists.bytes() + self.sorter.footprint()
+    }
+
+    /// Moves the lists into the sort, where rare keys take less memory.
+    pub fn sort_lists(&mut self) {
+        self.lists.drain(&self.keys, &mut self.sorter);
+    }
+
     #[inline(always)]
     pub fn add(&mut self, key: Key, item: Item) {
         self.lists.add(&self.keys, key, item);
@@ -147,7 +161,7 @@ impl Gathered {
 
     /// Moves the lists to a file, which belongs to the current resource owner.
     pub fn spill(&mut self) {
-        self.lists.drain(&self.keys, &mut self.sorter);
+        self.sort_lists();
         self.sorter.spill_now(&*self.keys);
         self.keys.trim();
     }

@@ -1,7 +1,7 @@
 //! Inserts: into the statement's batch if it has one, else the durable list, else the tree.
 
 use super::batch::Batches;
-use super::merge;
+use super::tend::tend;
 use crate::pg::am;
 use crate::pg::gin::Gin;
 use crate::pg::memory::Scratch;
@@ -30,7 +30,7 @@ impl am::Inserter for Inserter {
         let (gin, &Insertion { table, row, tid, .. }) = (&self.gin, insertion);
         self.scratch.run(|| match self.has_list {
             true => append(table, gin, gin.list_tuples(row, tid)),
-            false => gin.extract(row, |key| gin.add(key, &[tid.item()])),
+            false => gin.extract(row, |key| gin.add(key, &[tid.item()], None)),
         });
     }
 }
@@ -38,5 +38,5 @@ impl am::Inserter for Inserter {
 /// Appends one row to the durable list.
 pub fn append<'a>(table: &Table, gin: &Gin, tuples: impl Iterator<Item = Tuple<'a>>) {
     stats::GIN_ROWS_LISTED.add(1);
-    merge::tend(table, gin, gin.append_to_list(tuples));
+    tend(table, gin, gin.append_to_list(tuples));
 }

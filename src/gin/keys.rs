@@ -8,7 +8,8 @@ use brisk_postings::segment::{self, Segment};
 use brisk_sort::{HEADER, LONGEST_RECORD, Order, Record};
 
 use crate::opclass::SortColumn;
-use crate::pg::gin::{Gin, Key};
+use crate::pg::background::leave_if_in_the_way;
+use crate::pg::gin::{Gin, Key, compare_bytes};
 use crate::pg::gin_images::Images;
 
 pub struct Keys {
@@ -44,10 +45,18 @@ impl Keys {
     }
 
     pub fn compare_images(&self, a: &[u8], b: &[u8]) -> Ordering {
-        match a == b {
-            true => Ordering::Equal,
-            false => self.images.lend(a, |a| self.images.lend(b, |b| self.gin.compare(a, b))),
+        if let (Some((column, a)), Some((other, b))) = (Images::payload(a), Images::payload(b))
+            && column == other
+            && self.gin.is_bytewise(column)
+        {
+            return compare_bytes(a, b);
         }
+        if a == b {
+            return Ordering::Equal;
+        }
+        // An opclass's comparator may make a sort take any time.
+        leave_if_in_the_way();
+        self.images.lend(a, |a| self.images.lend(b, |b| self.gin.compare(a, b)))
     }
 }
 

@@ -5,13 +5,16 @@ mod batch;
 mod build;
 mod cursor;
 mod gather;
+mod headroom;
 mod insert;
 mod inspect;
 mod keys;
+mod list;
 mod merge;
 mod packer;
 mod search;
 mod summary;
+mod tend;
 mod verify;
 mod walk;
 

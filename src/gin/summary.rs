@@ -1,193 +1,239 @@
-//! What this backend knows of an index's pending list, by key, so that a search need not read it.
+//! What this backend knows of the start of an index's pending list, by key, so that a search need
+//! not read that part.
 //!
-//! The list grows only at its tail and shrinks only at its head, and each change leaves an LSN. So
-//! while the first page has the LSN that we saw, all that we have read is still there, and we go on
-//! from where we stopped.
+//! To summarize a page takes many times as long as to search it. So searches pay for the summary bit
+//! by bit, each with about the time that it has saved over core's.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
 use brisk_keys::Bytes;
+use brisk_memory::{BigVec, OutOfMemory};
 use brisk_postings::Item;
 
 use super::gather::Lists;
+use super::headroom::Headroom;
 use super::keys::Keys;
-use crate::pg::buffer::{Locked, Shared};
+use super::list::{Place, State};
+use crate::pg::Oid;
 use crate::pg::gin::Key;
-use crate::pg::gin_page::Kind;
-use crate::pg::memory::Scratch;
+use crate::pg::gin_page::GinPage;
 use crate::pg::page::Lsn;
+use crate::pg::relation::Index;
 use crate::pg::session::check_for_interrupts;
-use crate::pg::tuple::{Tid, Tuple};
-use crate::pg::{BlockNumber, Oid};
 use crate::{settings, stats};
+
+/// Credit is counted in tuples whose keys are there already. Fresh memory costs one for so many bytes.
+const BYTES_PER_CREDIT: usize = 8;
+/// What a tuple with a new key usually costs.
+const DEAR_TUPLE: usize = 10;
+/// What a comparison costs in place, and through the server.
+const COMPARISON: (usize, usize) = (2, 8);
+/// What a search saves on each pending row, if it compares keys without calling the server.
+const SAVED_PER_ROW: usize = 2;
+/// Unspent credit is kept up to this, which pays for any page.
+const MOST_SAVINGS: usize = 1024 * DEAR_TUPLE;
+/// So many keys may stay unsorted, to be looked at one by one.
+const FEW_KEYS: usize = 256;
+/// Each search looks through the summaries for its own.
+const MOST_KEPT: usize = 256;
 
 thread_local! {
     /// The most recently used is last. Together they stay within `brisk.batch_mem`.
-    static KEPT: RefCell<VecDeque<Summary>> = const { RefCell::new(VecDeque::new()) };
+    static KEPT: RefCell<VecDeque<Box<Summary>>> = const { RefCell::new(VecDeque::new()) };
 }
 
-#[derive(Default)]
 pub struct Summary {
     /// The index, and its file.
     identity: (Oid, Oid),
-    /// The metapage's LSN, if this has the whole list as it was then.
-    version: Option<Lsn>,
-    head: Option<(BlockNumber, Lsn)>,
-    /// The page at which to go on, and how many of its tuples are done.
-    next: (BlockNumber, usize),
+    pub state: State,
+    /// Where the part ends that it has.
+    pub end: Place,
+    /// The list's version, if that part was then all of it.
+    whole_at: Option<Lsn>,
     lists: Lists,
-    table_blocks: BTreeSet<BlockNumber>,
+    headroom: Headroom,
+    /// What searches have earned and not spent.
+    credit: usize,
     /// The numbers of the first so many keys, in the opclass's order.
-    order: Vec<u32>,
-    /// How many comparisons the other keys have cost.
-    debt: usize,
+    order: BigVec<u32>,
+    /// The credit that is set aside for sorting the others.
+    fund: usize,
 }
 
 impl Summary {
-    /// Drops the summary of an index whose list is empty.
-    pub fn forget(identity: (Oid, Oid)) {
-        KEPT.with_borrow_mut(|kept| kept.retain(|summary| summary.identity.0 != identity.0));
+    /// An empty one.
+    pub fn new(index: &Index, state: State) -> Box<Self> {
+        Box::new(Self {
+            identity: index.identity(),
+            state,
+            end: state.start(),
+            whole_at: None,
+            lists: Lists::default(),
+            headroom: Headroom::default(),
+            credit: 0,
+            order: BigVec::new(),
+            fund: 0,
+        })
     }
 
-    /// The summary of the list that `meta` describes, which is not empty. Rows for which it has no
-    /// memory go to `overflow` instead.
-    pub fn take(keys: &Keys, meta: Locked<Shared>, overflow: impl FnMut(Tid)) -> Self {
-        let identity = keys.gin.index.identity();
+    /// What still holds of the one that was put back last. `None` if the list is empty.
+    pub fn take(index: &Index) -> Option<Box<Self>> {
+        let identity = index.identity();
         let kept = KEPT.with_borrow_mut(|kept| {
-            kept.remove(kept.iter().position(|kept| kept.identity.0 == identity.0)?)
+            kept.remove(kept.iter().rposition(|kept| kept.identity.0 == identity.0)?)
         });
-        let mut summary = kept.filter(|kept| kept.identity == identity).unwrap_or_default();
-        if summary.version != Some(meta.lsn()) {
-            summary.catch_up(keys, meta, overflow);
-        }
-        summary
+        let kept = kept.filter(|kept| kept.identity == identity);
+        let state = State::read(index, kept.as_ref().map(|kept| kept.state))?;
+        let kept = kept.filter(|kept| kept.state.head == state.head);
+        let mut summary = kept.unwrap_or_else(|| Self::new(index, state));
+        summary.state = state;
+        Some(summary)
     }
 
-    /// Keeps it for the next search. After an error it is simply gone.
-    pub fn put_back(self) {
+    /// Keeps it for the next search, with the credit that this one has earned. That `is_quick` if
+    /// it reads the list without calling the server. After an error, the summary is simply gone.
+    pub fn put_back(mut self: Box<Self>, is_quick: bool) {
+        // Otherwise it has saved nothing, and may add only a small part to core's time.
+        let rate = if is_quick { SAVED_PER_ROW } else { 1 };
+        self.credit =
+            self.credit.min(MOST_SAVINGS) + rate * self.state.rows + self.state.pages as usize;
         KEPT.with_borrow_mut(|kept| {
             kept.retain(|other| other.identity.0 != self.identity.0);
             kept.push_back(self);
-            while kept.len() > 1
-                && kept.iter().map(Self::bytes).sum::<usize>() > settings::batch_mem()
-            {
-                kept.pop_front();
+            let mut bytes: usize = kept.iter().map(|summary| summary.bytes()).sum();
+            while kept.len() > MOST_KEPT || kept.len() > 1 && bytes > settings::batch_mem() {
+                bytes -= kept.pop_front().map_or(0, |oldest| oldest.bytes());
             }
         });
     }
 
+    /// Lets it take the whole list now.
+    pub fn prepay(&mut self) {
+        self.credit = usize::MAX;
+    }
+
     fn bytes(&self) -> usize {
-        self.lists.postings.footprint() + 8 * (self.lists.postings.len() + self.table_blocks.len())
+        self.lists.postings.footprint() + 8 * self.lists.postings.len()
     }
 
-    /// Locks each page before it lets go of the last, so that no merge can overtake it.
-    fn catch_up(&mut self, keys: &Keys, meta: Locked<Shared>, mut overflow: impl FnMut(Tid)) {
-        let (index, list, version) = (&keys.gin.index, meta.gin().list(), meta.lsn());
-        let head = list.head.expect("the list is not empty");
-        let mut buffer = Locked::read_gin(index, head);
-        if self.head != Some((head, buffer.lsn())) {
-            let (identity, lsn) = (index.identity(), buffer.lsn());
-            *self = Self { identity, head: Some((head, lsn)), next: (head, 0), ..Self::default() };
-        } else if self.next.0 != head {
-            buffer = Locked::read_gin(index, self.next.0);
-        }
-        drop(meta);
-
-        let (mut scratch, (mut block, mut done)) = (Scratch::new(), self.next);
-        self.version = Some(version);
-        loop {
-            let page = buffer.gin();
-            assert_eq!(page.kind(), Kind::List, "block {block} of index {index}");
-            if self.bytes() < settings::batch_mem() {
-                scratch.run(|| self.add(keys, page.tuples().skip(done)));
-                self.next = (block, page.tuples().len());
-                stats::GIN_PAGES_SUMMARIZED.add(1);
-            } else {
-                self.version = None;
-                page.tuples().skip(done).for_each(|tuple| overflow(tuple.tid()));
-            }
-            let Some(right) = page.right().filter(|_| block != list.tail) else { return };
-            (block, done, buffer) = (right, 0, Locked::read_gin(index, right));
-        }
+    pub fn is_empty(&self) -> bool {
+        self.lists.postings.is_empty()
     }
 
-    fn add<'a>(&mut self, keys: &Keys, tuples: impl Iterator<Item = Tuple<'a>>) {
-        let mut last = None;
-        for tuple in tuples {
-            self.lists.add(keys, keys.gin.key_of(tuple), tuple.tid().item());
-            if last.replace(tuple.tid().block()) != last {
-                self.table_blocks.insert(tuple.tid().block());
-            }
-        }
-        self.lists.settle();
+    pub fn is_whole(&self) -> bool {
+        self.whole_at == Some(self.state.version)
     }
 
-    /// Whether some row on this block of the table is in the list.
-    #[inline]
-    pub fn has_block(&self, block: BlockNumber) -> bool {
-        self.table_blocks.contains(&block)
+    /// Notes that it has taken every page up to the list's end.
+    pub fn mark_whole(&mut self) {
+        self.whole_at = Some(self.state.version);
     }
 
-    /// The ascending items of one key.
-    pub fn items_of(&mut self, keys: &Keys, key: Key) -> Vec<Item> {
-        if !keys.has_one_image(key) {
-            return self.items_from(keys, key, |other| {
-                keys.gin.compare(key, other).is_eq().then_some(true)
-            });
+    /// Whether it has the credit and the memory for the rest of this page.
+    pub fn can_take(&mut self, place: Place, page: GinPage) -> bool {
+        let bytes = self.bytes();
+        (page.tuples().len() - place.tuple) * DEAR_TUPLE <= self.credit
+            && bytes < settings::batch_mem()
+            && self.headroom.allows(bytes)
+    }
+
+    /// Takes the next page. May allocate in the current memory context. After a refusal, the summary
+    /// is only fit to be dropped.
+    pub fn add(&mut self, keys: &Keys, place: Place, page: GinPage) -> Result<(), OutOfMemory> {
+        let bytes = self.bytes();
+        for tuple in page.tuples().skip(place.tuple) {
+            self.lists.try_add(keys, keys.gin.key_of(tuple), tuple.tid().item())?;
         }
+        self.lists.postings.settle()?;
+        self.end = place.after(page);
+        let cost =
+            self.end.tuple - place.tuple + self.bytes().saturating_sub(bytes) / BYTES_PER_CREDIT;
+        self.credit = self.credit.saturating_sub(cost);
+        stats::GIN_PAGES_SUMMARIZED.add((self.end.tuple > place.tuple).into());
+        Ok(())
+    }
+
+    /// Visits the items of a key that [`Keys::has_one_image`].
+    pub fn items_of(&self, keys: &Keys, key: Key, visit: impl FnMut(Item)) {
         let mut image = Bytes::new();
         keys.images.write(&keys.gin, key, &mut image);
-        self.unite(self.lists.postings.find(&image))
+        if let Some(number) = self.lists.postings.find(&image) {
+            self.items_at(number, visit);
+        }
     }
 
-    /// The ascending items of those keys from `first` on that `takes` accepts, up to one for which
-    /// it returns `None`.
+    /// Visits the items of the key with this number.
+    pub fn items_at(&self, number: usize, visit: impl FnMut(Item)) {
+        self.lists.postings.for_each_item(number, visit);
+    }
+
+    /// Visits the items of those sorted keys from `first` on that `takes` accepts, up to one for
+    /// which it returns `None`.
     pub fn items_from(
-        &mut self,
+        &self,
         keys: &Keys,
         first: Key,
         takes: impl Fn(Key) -> Option<bool>,
-    ) -> Vec<Item> {
-        self.sort_if_it_pays(keys);
-        let postings = &self.lists.postings;
-        let is_early = |number: usize| {
-            keys.images.lend(postings.key(number), |key| keys.gin.compare(first, key).is_gt())
-        };
-        let verdict = |number: usize| {
+        mut visit: impl FnMut(Item),
+    ) {
+        let image = |number: u32| self.lists.postings.key(number as usize);
+        let start = self.order.partition_point(|&number| {
+            keys.images.lend(image(number), |key| keys.gin.compare(first, key).is_gt())
+        });
+        for &number in &self.order[start..] {
             check_for_interrupts();
-            Some((number, keys.images.lend(postings.key(number), &takes)?))
-        };
-        let start = self.order.partition_point(|&number| is_early(number as usize));
-        let sorted = self.order[start..].iter().map_while(|&number| verdict(number as usize));
-        let others = (self.order.len()..postings.len())
-            .filter(|&number| !is_early(number))
-            .filter_map(verdict);
-        self.unite(sorted.chain(others).filter(|&(_, is_taken)| is_taken).map(|(number, _)| number))
+            match keys.images.lend(image(number), &takes) {
+                Some(true) => self.items_at(number as usize, &mut visit),
+                Some(false) => {}
+                None => return,
+            }
+        }
     }
 
-    /// Sorts once the searches of the unsorted keys have cost as much as that will.
-    fn sort_if_it_pays(&mut self, keys: &Keys) {
+    /// Visits the keys that [`Self::items_from`] leaves out, with their numbers.
+    pub fn for_each_unsorted(&self, keys: &Keys, mut visit: impl FnMut(usize, Key)) {
+        for number in self.order.len()..self.lists.postings.len() {
+            check_for_interrupts();
+            keys.images.lend(self.lists.postings.key(number), |key| visit(number, key));
+        }
+    }
+
+    /// Comes before a search that needs the keys' order, and returns whether it can use the summary.
+    /// Until the sort is paid for, such searches put their credit aside for it.
+    pub fn prepare_order(&mut self, keys: &Keys) -> bool {
+        let count = self.lists.postings.len();
+        let unsorted = count - self.order.len();
+        if unsorted <= FEW_KEYS {
+            return true;
+        }
+        let comparison = if keys.gin.compares_in_place() { COMPARISON.0 } else { COMPARISON.1 };
+        let cost = comparison * unsorted * count.ilog2() as usize;
+        let paid = self.credit.min(cost.saturating_sub(self.fund));
+        (self.credit, self.fund) = (self.credit - paid, self.fund + paid);
+        self.fund >= cost && self.sort(keys).is_ok()
+    }
+
+    pub fn sort(&mut self, keys: &Keys) -> Result<(), OutOfMemory> {
         let postings = &self.lists.postings;
-        let unsorted = postings.len() - self.order.len();
-        self.debt += unsorted;
-        if self.debt > 2 * postings.len() + unsorted * (unsorted + 1).ilog2() as usize / 2 {
-            self.order.extend(self.order.len() as u32..postings.len() as u32);
-            self.order.sort_by(|&a, &b| {
-                check_for_interrupts();
-                keys.compare_images(postings.key(a as usize), postings.key(b as usize))
-            });
-            self.debt = 0;
+        let compare = |&a: &u32, &b: &u32| {
+            check_for_interrupts();
+            keys.compare_images(postings.key(a as usize), postings.key(b as usize))
+        };
+        let (mut new, mut all, mut old) = (BigVec::new(), BigVec::new(), &self.order[..]);
+        new.try_reserve(postings.len() - old.len())?;
+        all.try_reserve(postings.len())?;
+        new.extend(old.len() as u32..postings.len() as u32);
+        new.sort_unstable_by(compare);
+        for number in new {
+            let (before, after) =
+                old.split_at(old.partition_point(|it| compare(it, &number).is_lt()));
+            all.extend_from_slice(before);
+            all.push(number);
+            old = after;
         }
-    }
-
-    fn unite(&self, numbers: impl IntoIterator<Item = usize>) -> Vec<Item> {
-        let mut items = Vec::new();
-        for number in numbers {
-            self.lists.postings.for_each_item(number, |item| items.push(item));
-        }
-        items.sort_unstable();
-        items.dedup();
-        items
+        all.extend_from_slice(old);
+        (self.order, self.fund) = (all, 0);
+        Ok(())
     }
 }

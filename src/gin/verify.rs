@@ -1,20 +1,20 @@
 //! Checks that the keys are in order, and that a search finds every row under each of its keys.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use brisk_keys::Bytes;
+use brisk_memory::BigVec;
 use brisk_postings::Item;
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Reading};
 use super::gather::{Gathered, Receiver};
 use super::keys::Keys;
+use super::list::{self, Pace, State};
 use super::summary::Summary;
 use super::walk::{self, corrupt};
-use crate::pg::buffer::Locked;
 use crate::pg::error::Error;
 use crate::pg::gin::{Gin, Key};
-use crate::pg::gin_page::{Kind, META};
+use crate::pg::gin_page::Kind;
 use crate::pg::heap::{Scanned, Snapshot};
 use crate::pg::memory::Scratch;
 use crate::pg::relation::{Index, Table};
@@ -36,12 +36,30 @@ pub fn verify(table: &Table, index: &Index) {
         });
 
         // The list before the tree, as in a search.
-        let mut overflow = BTreeSet::new();
-        let meta =
-            Some(Locked::read_gin(index, META)).filter(|meta| meta.gin().list().head.is_some());
-        let summary = meta.map(|meta| Summary::take(&keys, meta, |tid| overflow.extend([tid])));
+        let (summary, overflow) = read_list(&keys, &mut scratch);
         rows.deliver(Finder { keys: &keys, summary, overflow });
     });
+}
+
+/// A summary of the pending list, and the ascending rows that did not fit in it.
+fn read_list(keys: &Keys, scratch: &mut Scratch) -> (Option<Box<Summary>>, BigVec<Item>) {
+    let (index, mut overflow) = (&keys.gin.index, BigVec::new());
+    let Some(state) = State::read(index, None) else { return (None, overflow) };
+    let mut summary = Summary::new(index, state);
+    summary.prepay();
+    list::read(index, state, state.start(), |place, page| {
+        if summary.can_take(place, page) {
+            scratch.run(|| summary.add(keys, place, page)).unwrap_or_else(|it| it.raise());
+        } else {
+            let mut last = None;
+            let items = page.tuples().map(|tuple| tuple.tid().item());
+            overflow.extend(items.filter(|&item| last.replace(item) != Some(item)));
+        }
+        Pace::Slow
+    });
+    summary.sort(keys).unwrap_or_else(|refusal| refusal.raise());
+    overflow.sort_unstable();
+    (Some(summary), overflow)
 }
 
 fn check_order(keys: &Keys, scratch: &mut Scratch) {
@@ -66,23 +84,25 @@ fn check_order(keys: &Keys, scratch: &mut Scratch) {
 
 struct Finder<'a> {
     keys: &'a Keys,
-    summary: Option<Summary>,
-    /// Rows in the list that every search finds.
-    overflow: BTreeSet<Tid>,
+    summary: Option<Box<Summary>>,
+    /// Rows in the list whose keys are not checked.
+    overflow: BigVec<Item>,
 }
 
 impl Receiver for Finder<'_> {
     fn receive(&mut self, key: Key, items: &[Item], _: bool) {
-        let listed = self.summary.as_mut().map(|summary| summary.items_of(self.keys, key));
-        let mut cursors = [
-            Cursor::over(listed.unwrap_or_default()),
-            Cursor::of_key(&self.keys.gin, key, &|_| {}),
-        ];
-        for (&item, tid) in items.iter().map(|item| (item, Tid::of_item(*item))) {
+        let (gin, mut listed) = (&self.keys.gin, BigVec::new());
+        if let Some(summary) = &self.summary {
+            let takes = |other: Key| gin.compare(key, other).is_eq().then_some(true);
+            summary.items_from(self.keys, key, takes, |item| listed.push(item));
+        }
+        listed.sort_unstable();
+        let mut cursors = [Cursor::over(listed), Cursor::of_key(Reading::new(gin, &|_| {}), key)];
+        for &item in items {
             if !cursors.iter_mut().any(|cursor| cursor.seek(item) == item)
-                && !self.overflow.contains(&tid)
+                && self.overflow.binary_search(&item).is_err()
             {
-                Error::missing_row(&self.keys.gin.index, tid).raise();
+                Error::missing_row(&gin.index, Tid::of_item(item)).raise();
             }
         }
     }

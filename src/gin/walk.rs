@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 
+use brisk_memory::BigVec;
 use brisk_postings::Item;
 use brisk_postings::segment::Segment;
 
@@ -127,7 +128,7 @@ impl Walk<'_> {
         segments: impl Iterator<Item = Segment<'a>>,
         bound: Item,
     ) {
-        let mut items = Vec::new();
+        let mut items = BigVec::new();
         segments.for_each(|segment| segment.read(&mut items));
         if !items.is_sorted_by(|a, b| a < b) || items.last().is_some_and(|&last| last > bound) {
             corrupt(self.index, block, "Its rows are out of order.");

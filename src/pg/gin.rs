@@ -4,12 +4,13 @@ use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::{ptr, slice};
 
+use brisk_memory::BigVec;
 use brisk_postings::{Item, OFFSET_BITS};
 
 use super::buffer::{Locked, Shared};
-use super::relation::Index;
-use super::tuple::{Tid, Tuple};
-use super::value::{Row, Value};
+use super::relation::{Index, Table};
+use super::tuple::{HEADER, Tid, Tuple};
+use super::value::{Row, Storage, Value};
 use super::{BlockNumber, OffsetNumber, Oid, sys};
 
 impl Tid {
@@ -58,6 +59,10 @@ impl<'a> Key<'a> {
             .then(|| Value::new(self.0.value))
     }
 
+    pub fn is_null(self) -> bool {
+        i32::from(self.0.category) == sys::GIN_CAT_NULL_KEY as i32
+    }
+
     pub fn is_null_row(self) -> bool {
         i32::from(self.0.category) == sys::GIN_CAT_NULL_ITEM as i32
     }
@@ -85,6 +90,8 @@ pub struct Options {
 pub struct Gin {
     pub(super) state: *mut sys::GinState,
     pub index: Index,
+    /// How the keys are stored, if the index has one column. A key then follows its tuple's header.
+    sole_column: Option<(Storage, usize)>,
 }
 
 impl Clone for Gin {
@@ -108,8 +115,13 @@ impl Gin {
     /// # Safety
     /// The state and its index last while the result is in use.
     pub(super) unsafe fn from_raw(state: *mut sys::GinState) -> Self {
-        // SAFETY: as the caller promises.
-        Self { state, index: unsafe { Index::new((*state).index) } }
+        // SAFETY: as the caller promises. Every index has a first column.
+        let (index, first) = unsafe {
+            let index = Index::new((*state).index);
+            let first = &*sys::brisk_attribute_form(index.descriptor(), 0);
+            (index, (Storage::new(first.attlen, first.attbyval), first.attlen as usize))
+        };
+        Self { state, sole_column: (index.columns() == 1).then_some(first), index }
     }
 
     pub fn options(&self) -> Options {
@@ -128,7 +140,12 @@ impl Gin {
         }
     }
 
+    pub fn has_expression(&self) -> bool {
+        self.index.table_columns().any(|column| column.is_none())
+    }
+
     /// The function that orders a column's keys, and its collation.
+    #[inline]
     pub fn comparator(&self, column: usize) -> (Oid, Oid) {
         assert!(column < self.index.columns());
         // SAFETY: the state has both for each column.
@@ -177,7 +194,42 @@ impl Gin {
         }
     }
 
-    pub fn compare(&self, Key(a, _): Key, Key(b, _): Key) -> Ordering {
+    /// The commonest of core's comparators take less time than a call into the server does.
+    #[inline(always)]
+    pub fn compare(&self, a: Key, b: Key) -> Ordering {
+        let (true, Some(x), Some(y)) = (a.column() == b.column(), a.value(), b.value()) else {
+            return (a.0.column, a.0.category).cmp(&(b.0.column, b.0.category));
+        };
+        match self.comparator(a.column()).0.to_u32() {
+            sys::F_BTINT4CMP => (x.word() as i32).cmp(&(y.word() as i32)),
+            sys::F_BTINT8CMP => (x.word() as i64).cmp(&(y.word() as i64)),
+            sys::F_GIN_CMP_TSLEXEME | sys::F_GIN_COMPARE_JSONB => {
+                match (x.plain_varlena(), y.plain_varlena()) {
+                    (Some(x), Some(y)) => compare_bytes(x, y),
+                    _ => self.call_comparator(a, b),
+                }
+            }
+            _ => self.call_comparator(a, b),
+        }
+    }
+
+    /// Whether a column's keys are ordered as their bytes are.
+    #[inline]
+    pub fn is_bytewise(&self, column: usize) -> bool {
+        matches!(
+            self.comparator(column).0.to_u32(),
+            sys::F_GIN_CMP_TSLEXEME | sys::F_GIN_COMPARE_JSONB
+        )
+    }
+
+    /// Whether [`Self::compare`] knows the comparator of every column.
+    pub fn compares_in_place(&self) -> bool {
+        let known =
+            [sys::F_BTINT4CMP, sys::F_BTINT8CMP, sys::F_GIN_CMP_TSLEXEME, sys::F_GIN_COMPARE_JSONB];
+        (0..self.index.columns()).all(|column| known.contains(&self.comparator(column).0.to_u32()))
+    }
+
+    fn call_comparator(&self, Key(a, _): Key, Key(b, _): Key) -> Ordering {
         let number = |key: sys::BriskGinKey| OffsetNumber::from(key.column) + 1;
         // SAFETY: both are keys of this index.
         unsafe {
@@ -195,8 +247,23 @@ impl Gin {
     }
 
     /// The key of an aligned tuple from the tree or the list.
-    #[inline]
+    #[inline(always)]
     pub fn key_of<'a>(&self, tuple: Tuple<'a>) -> Key<'a> {
+        let (data, is_plain) = (&tuple.0[HEADER..], !tuple.has_nulls());
+        let value = match (self.sole_column.filter(|_| is_plain), data.first_chunk()) {
+            (Some((Storage::Word, length)), Some(&word)) => {
+                let unused = 64 - 8 * length;
+                Value::from_word((i64::from_le_bytes(word) << unused >> unused) as u64)
+            }
+            (Some(_), Some(_)) if tuple.is_whole() && data.as_ptr().addr().is_multiple_of(8) => {
+                Value::from_pointer(data.as_ptr().cast_mut())
+            }
+            _ => return self.take_apart(tuple),
+        };
+        Key::new(0, sys::GIN_CAT_NORM_KEY as i32, value.0)
+    }
+
+    fn take_apart<'a>(&self, tuple: Tuple<'a>) -> Key<'a> {
         let (raw, mut category): (sys::IndexTuple, _) = (tuple.0.as_ptr().cast_mut().cast(), 0);
         assert!(tuple.is_whole() && raw.addr().is_multiple_of(8));
         // SAFETY: it is a tuple of this index, which these only read.
@@ -235,8 +302,8 @@ impl Gin {
     }
 
     /// Adds ascending items to a key's list in the tree. It may have some of them already.
-    pub fn add(&self, Key(key, _): Key, items: &[Item]) {
-        let mut tids: Vec<_> = items.iter().map(|&item| Tid::of_item(item).raw()).collect();
+    pub fn add(&self, Key(key, _): Key, items: &[Item], loading: Option<&mut Loading>) {
+        let mut tids: BigVec<_> = items.iter().map(|&item| Tid::of_item(item).raw()).collect();
         let (column, count) = (OffsetNumber::from(key.column) + 1, tids.len() as u32);
         assert!(count > 0);
         // SAFETY: it is a key of this index, and the array has this length.
@@ -248,17 +315,16 @@ impl Gin {
                 key.category,
                 tids.as_mut_ptr(),
                 count,
-                ptr::null_mut(),
+                Loading::raw(loading),
             );
         }
     }
 
     /// Inserts the result of [`Self::entry`] if its key comes after all in the tree.
-    pub fn append(&self, key: Key, entry: Tuple) -> bool {
+    pub fn append(&self, key: Key, entry: Tuple, loading: Option<&mut Loading>) -> bool {
+        let entry = entry.0.as_ptr().cast_mut().cast();
         // SAFETY: both belong to this index, and the tuple is the server's own, so it is aligned.
-        unsafe {
-            sys::brisk_gin_append_entry(self.state, &key.0, entry.0.as_ptr().cast_mut().cast())
-        }
+        unsafe { sys::brisk_gin_append_entry(self.state, &key.0, entry, Loading::raw(loading)) }
     }
 
     /// The leaf where the key is or would be, its place there, and whether it is there.
@@ -299,7 +365,7 @@ impl Gin {
         &self,
         tuples: impl Iterator<Item = Tuple<'a>>,
     ) -> (BlockNumber, BlockNumber) {
-        let mut tuples: smallvec::SmallVec<[sys::IndexTuple; 32]> =
+        let mut tuples: BigVec<sys::IndexTuple> =
             tuples.map(|tuple| tuple.0.as_ptr().cast_mut().cast()).collect();
         let (count, mut pages) = (tuples.len() as i32, 0);
         assert!(count > 0);
@@ -308,4 +374,44 @@ impl Gin {
             unsafe { sys::brisk_gin_append(self.index.0, tuples.as_mut_ptr(), count, &mut pages) };
         (pages - added, pages)
     }
+}
+
+/// Most keys differ so early that `memcmp` is not worth its call.
+#[inline(always)]
+pub fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(&x), Some(&y)) if x != y => u16::from_be_bytes(x).cmp(&u16::from_be_bytes(y)),
+        _ => a.cmp(b),
+    }
+}
+
+/// Inserts into an index that is being built. They are not logged one by one.
+pub struct Loading(sys::GinStatsData);
+
+impl Loading {
+    /// The index has all the pages of a valid one.
+    pub fn start(gin: &Gin) -> Self {
+        // SAFETY: the struct is all integers, and the index is an open GIN.
+        unsafe {
+            let mut figures = std::mem::zeroed();
+            sys::ginGetStats(gin.index.0, &mut figures);
+            Self(figures)
+        }
+    }
+
+    fn raw(loading: Option<&mut Self>) -> *mut sys::GinStatsData {
+        loading.map_or(ptr::null_mut(), |loading| &raw mut loading.0)
+    }
+
+    /// Logs the whole index.
+    pub fn finish(mut self, gin: &Gin) {
+        // SAFETY: the index is an open GIN.
+        unsafe { sys::brisk_gin_finish_loading(gin.index.0, &mut self.0) }
+    }
+}
+
+/// The bytes of a table and of its TOAST table.
+pub fn bytes_to_index(table: &Table) -> u64 {
+    // SAFETY: the table is open and has storage.
+    unsafe { sys::brisk_table_bytes(table.0) }
 }

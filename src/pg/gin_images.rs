@@ -77,6 +77,27 @@ impl Images {
             || key.value().is_none_or(|value| value.varlena().len() <= SHORT_KEY)
     }
 
+    /// Whether two keys have the same value, byte for byte. May allocate in the current memory context.
+    #[inline(always)]
+    pub fn are_identical(&self, a: Key, b: Key) -> bool {
+        let (true, Some(x), Some(y)) = (a.class() == b.class(), a.value(), b.value()) else {
+            return a.class() == b.class();
+        };
+        let (x, y) = match self.0[a.column()] {
+            (Storage::Word, length) => return (x.word() ^ y.word()) << (64 - 8 * length) == 0,
+            (Storage::Fixed(length), _) => (x.fixed(length), y.fixed(length)),
+            (Storage::Varlena, _) => (x.varlena(), y.varlena()),
+        };
+        x.last() == y.last() && x == y
+    }
+
+    /// The column and the payload of a short key's image, if the key has a value.
+    #[inline]
+    pub fn payload(image: &[u8]) -> Option<(usize, &[u8])> {
+        let (&[column, category], payload) = image.split_first_chunk()?;
+        (category == 0).then_some((column.into(), payload))
+    }
+
     /// Lends out the key that `image` was written from.
     #[inline]
     pub fn lend<T>(&self, image: &[u8], read: impl FnOnce(Key) -> T) -> T {

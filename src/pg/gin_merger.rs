@@ -37,6 +37,29 @@ impl<'a> Merger<'a> {
         })
     }
 
+    /// Runs `work`, and lets others know that a worker is at it. The lock that says so is on the root.
+    pub fn as_worker<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the index is open. Others hold this lock only for an instant, in `has_worker`.
+        unsafe { sys::LockPage(self.0.0, sys::GIN_ROOT_BLKNO, Self::LOCK) };
+        let result = work();
+        // SAFETY: we hold it. After an error, the abort releases it.
+        unsafe { sys::UnlockPage(self.0.0, sys::GIN_ROOT_BLKNO, Self::LOCK) };
+        result
+    }
+
+    /// Whether some process is in [`Self::as_worker`].
+    pub fn has_worker(index: &Index) -> bool {
+        let mode = sys::ShareLock as sys::LOCKMODE;
+        // SAFETY: the index is open, and the lock is released only if it was granted.
+        unsafe {
+            let is_free = sys::ConditionalLockPage(index.0, sys::GIN_ROOT_BLKNO, mode);
+            if is_free {
+                sys::UnlockPage(index.0, sys::GIN_ROOT_BLKNO, mode);
+            }
+            !is_free
+        }
+    }
+
     /// Keeps the list's present pages from changing. Returns the first, and their number.
     pub fn seal(&self) -> (BlockNumber, BlockNumber) {
         let mut head = 0;
@@ -50,11 +73,18 @@ impl<'a> Merger<'a> {
         // SAFETY: as above.
         unsafe {
             while pages > 0 {
+                check_for_interrupts();
                 pages -= sys::brisk_gin_shorten(self.0.0, pages);
             }
             sys::FreeSpaceMapVacuum(self.0.0);
         }
     }
+}
+
+/// `maintenance_work_mem`, or what autovacuum has instead.
+pub fn vacuum_work_mem() -> usize {
+    // SAFETY: this only reads settings.
+    unsafe { sys::brisk_vacuum_work_mem() as usize * 1024 }
 }
 
 impl Drop for Merger<'_> {

@@ -1,6 +1,7 @@
 //! GIN pages, read and assembled as bytes. An offset that a damaged page gets wrong is caught by a
 //! bounds check.
 
+use brisk_memory::BigVec;
 use brisk_postings::Item;
 use brisk_postings::segment::Segment;
 use bytemuck::pod_read_unaligned as read;
@@ -45,8 +46,8 @@ pub enum Kind {
 #[derive(Clone, Copy)]
 pub struct List {
     pub head: Option<BlockNumber>,
-    pub tail: BlockNumber,
     pub pages: BlockNumber,
+    pub rows: usize,
 }
 
 fn link(block: BlockNumber) -> Option<BlockNumber> {
@@ -98,13 +99,31 @@ impl<'a> GinPage<'a> {
         let meta = unsafe {
             self.0.bytes()[CONTENTS..].as_ptr().cast::<sys::GinMetaPageData>().read_unaligned()
         };
-        List { head: link(meta.head), tail: meta.tail, pages: meta.nPendingPages }
+        let rows = meta.nPendingHeapTuples.max(0) as usize;
+        List { head: link(meta.head), pages: meta.nPendingPages, rows }
     }
 
     /// Those of a page of keys, or of the list.
     #[inline]
     pub fn tuples(self) -> impl ExactSizeIterator<Item = Tuple<'a>> + DoubleEndedIterator {
         self.0.all_pointers().map(move |pointer| self.0.tuple_at(pointer))
+    }
+
+    /// One of those, counted from zero.
+    #[inline(always)]
+    pub fn tuple(self, number: usize) -> Tuple<'a> {
+        self.0.tuple(number as sys::OffsetNumber + 1)
+    }
+
+    /// On a page of the list, the number after that of the last tuple with the same row as `first`.
+    /// It is quickest if the row has about `guess` tuples there.
+    #[inline]
+    pub fn end_of_row(self, first: usize, guess: usize) -> usize {
+        let row = |number| self.tuple(number).0.first_chunk::<TID_BYTES>();
+        let (own, count) = (row(first), self.tuples().len());
+        let guessed = count.min(first + guess.max(1)) - 1;
+        let known = if row(guessed) == own { guessed } else { first };
+        (known + 1..count).find(|&number| row(number) != own).unwrap_or(count)
     }
 
     /// The highest item that belongs on a page of a posting tree.
@@ -275,7 +294,7 @@ impl GinImage {
     pub fn link(&mut self, right: BlockNumber) {
         self.special().rightlink = right;
         let Kind::Data { is_leaf } = self.page().kind() else { return };
-        let (mut segments, mut items) = (self.page().data(), Vec::new());
+        let (mut segments, mut items) = (self.page().data(), BigVec::new());
         match is_leaf {
             true => std::iter::from_fn(|| Segment::take(&mut segments))
                 .last()

@@ -1,7 +1,10 @@
 //! A GIN search, as the opclasses have taken it apart.
 
+use std::cmp::Ordering;
+use std::ffi::CStr;
 use std::slice;
 
+use brisk_memory::BigVec;
 use brisk_postings::{Item, OFFSET_BITS};
 
 use super::gin::{Gin, Key};
@@ -9,7 +12,7 @@ use super::memory;
 use super::page::{CONTENTS, PAGE_BYTES, POINTER_BYTES};
 use super::scan::{Bitmap, ScanDesc};
 use super::tuple::Tid;
-use super::{BlockNumber, OffsetNumber, sys};
+use super::{BlockNumber, OffsetNumber, Oid, sys};
 
 /// No heap page has more rows.
 const MOST_ROWS: usize =
@@ -86,9 +89,67 @@ impl Condition {
         // SAFETY: the key is live.
         unsafe { (*self.0.get()).excludeOnly }
     }
+
+    /// Whether core has added a term that the opclass knows nothing of.
+    pub fn has_hidden_term(&self) -> bool {
+        // SAFETY: the key is live.
+        unsafe { (*self.0.get()).nentries > (*self.0.get()).nuserentries }
+    }
+
+    /// Whether rows with none of the opclass's terms may match.
+    pub fn considers_all_rows(&self) -> bool {
+        // SAFETY: the key is live.
+        unsafe { (*self.0.get()).searchMode >= sys::GIN_SEARCH_MODE_ALL as i32 }
+    }
+
+    pub fn strategy(&self) -> u16 {
+        // SAFETY: the key is live.
+        unsafe { (*self.0.get()).strategy }
+    }
+
+    /// The function that [`Query::judge`] asks.
+    pub fn judge(&self, gin: &Gin) -> Oid {
+        // SAFETY: the key is live, and the state has both functions for the most columns possible.
+        let (ternary, binary) = unsafe {
+            let column = usize::from((*self.0.get()).attnum) - 1;
+            ((*gin.state).triConsistentFn[column].fn_oid, (*gin.state).consistentFn[column].fn_oid)
+        };
+        if ternary == sys::InvalidOid { binary } else { ternary }
+    }
+
+    /// That function's symbol, if an extension has written it in C.
+    pub fn judge_symbol(&self, gin: &Gin) -> Option<String> {
+        // SAFETY: the lookup raises an error, or returns null or a string.
+        let symbol =
+            unsafe { CStr::from_ptr(sys::brisk_function_symbol(self.judge(gin)).as_ref()?) };
+        Some(symbol.to_string_lossy().into_owned())
+    }
+
+    /// What the operand is made of, if core judges it as a `tsquery`.
+    pub fn text_query(&self, gin: &Gin) -> Option<TextQuery> {
+        let judge = self.judge(gin).to_u32();
+        (judge == sys::F_GIN_TSQUERY_TRICONSISTENT && !self.considers_all_rows()).then(|| {
+            // SAFETY: that function takes the operand for a `tsquery` too.
+            let parts = unsafe { sys::brisk_tsquery_parts((*self.0.get()).query) } as u32;
+            TextQuery {
+                has_and: parts & sys::BRISK_TSQUERY_AND != 0,
+                has_or: parts & sys::BRISK_TSQUERY_OR != 0,
+                has_not: parts & sys::BRISK_TSQUERY_NOT != 0,
+                has_weight: parts & sys::BRISK_TSQUERY_WEIGHT != 0,
+            }
+        })
+    }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct TextQuery {
+    /// Or a phrase.
+    pub has_and: bool,
+    pub has_or: bool,
+    pub has_not: bool,
+    pub has_weight: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
     OneKey,
     /// Some of the keys from this one on.
@@ -113,6 +174,16 @@ impl<'a> Term<'a> {
             () if self.0.isPartialMatch => Reach::Partial,
             () => Reach::OneKey,
         }
+    }
+
+    /// Terms that this finds equal take the same keys. Those of one key come first, in its order.
+    pub fn compare(self, gin: &Gin, other: Self) -> Ordering {
+        let manner = |term: Self| {
+            let Self(entry) = term;
+            let details = (entry.strategy, entry.searchMode, entry.extra_data.addr());
+            (term.reach(), (term.reach() != Reach::OneKey).then_some(details))
+        };
+        manner(self).cmp(&manner(other)).then_with(|| gin.compare(self.key(), other.key()))
     }
 
     /// Whether it takes a key that does not come before its own. `None` if it takes neither that
@@ -146,6 +217,22 @@ impl<'a> Term<'a> {
     }
 }
 
+impl Bitmap {
+    pub fn add_items(&mut self, items: &[Item], recheck: bool) {
+        for some in items.chunks(64) {
+            self.add(some.iter().map(|&item| Tid::of_item(item)), recheck);
+        }
+    }
+
+    /// Has every row on the item's page rechecked. Returns where the next page starts.
+    pub fn add_page_of(&mut self, item: Item) -> Item {
+        // SAFETY: the executor's bitmap lasts for the call.
+        unsafe { sys::tbm_add_page(self.raw, Tid::of_item(item).block()) };
+        self.added += 1;
+        ((item >> OFFSET_BITS) + 1) << OFFSET_BITS
+    }
+}
+
 /// A set of items in the current memory context. Past `work_mem`, it keeps whole pages instead.
 pub struct ItemSet(*mut sys::TIDBitmap);
 
@@ -156,7 +243,7 @@ impl ItemSet {
     }
 
     pub fn add(&mut self, items: &[Item]) {
-        Bitmap { raw: self.0, added: 0 }.add(items.iter().map(|&item| Tid::of_item(item)), false);
+        Bitmap { raw: self.0, added: 0 }.add_items(items, false);
     }
 
     pub fn into_pages(self) -> ItemPages {
@@ -169,8 +256,8 @@ pub struct ItemPages(*mut std::ffi::c_void);
 
 impl ItemPages {
     /// Appends the items on the next page, unless the set has ended. Says whether they are exact,
-    /// or else all that a page could hold.
-    pub fn read_next(&mut self, items: &mut Vec<Item>) -> Option<bool> {
+    /// or else all that a page could hold, after one with offset zero that stands for the page.
+    pub fn read_next(&mut self, items: &mut BigVec<Item>) -> Option<bool> {
         let (mut block, mut offsets): (BlockNumber, _) = (0, [0 as OffsetNumber; MOST_ROWS]);
         // SAFETY: the iterator is live, and the array has the length given.
         let count = unsafe {
@@ -182,7 +269,7 @@ impl ItemPages {
             Ok(count) => {
                 items.extend(offsets[..count].iter().map(|&offset| first | Item::from(offset)))
             }
-            Err(_) => items.extend(first + 1..=first + MOST_ROWS as Item),
+            Err(_) => items.extend(first..=first + MOST_ROWS as Item),
         }
         Some(count > 0)
     }

@@ -1,6 +1,9 @@
 /* GIN's tree of keys, through core's descent and splits. */
 #include "shim.h"
 
+#include "access/xloginsert.h"
+#include "tsearch/ts_type.h"
+
 /* How full an append leaves the page that it splits. Core would leave it half empty. */
 #define APPEND_FILL (BLCKSZ * 90 / 100)
 
@@ -53,9 +56,12 @@ place_at_end(GinBtree tree, Buffer buffer, GinBtreeStack *path, void *data, Bloc
 	return result;
 }
 
-/* Inserts a whole entry if its key comes after all that the tree has, and says whether it did. */
+/*
+ * Inserts a whole entry if its key comes after all that the tree has, and says whether it did. With
+ * `loading`, it counts the entry there and logs nothing.
+ */
 bool
-brisk_gin_append_entry(GinState *state, const BriskGinKey *key, IndexTuple entry)
+brisk_gin_append_entry(GinState *state, const BriskGinKey *key, IndexTuple entry, GinStatsData *loading)
 {
 	GinBtreeEntryInsertData data = {entry, false};
 	Appender	appender;
@@ -63,6 +69,7 @@ brisk_gin_append_entry(GinState *state, const BriskGinKey *key, IndexTuple entry
 	Page		page;
 
 	ginPrepareEntryScan(&appender.core, key->column + 1, key->value, key->category, state);
+	appender.core.isBuild = loading != NULL;
 	appender.tree = appender.core;
 	appender.tree.beginPlaceToPage = place_at_end;
 #if PG_VERSION_NUM >= 170000
@@ -79,8 +86,55 @@ brisk_gin_append_entry(GinState *state, const BriskGinKey *key, IndexTuple entry
 		return false;
 	}
 	CheckForSerializableConflictIn(state->index, NULL, path->blkno);
-	ginInsertValue(&appender.tree, path, &data, NULL);
+	ginInsertValue(&appender.tree, path, &data, loading);
+	if (loading != NULL)
+		loading->nEntries++;
 	return true;
+}
+
+/* Stores the figures of a new index whose changes were not logged, and logs its pages. */
+void
+brisk_gin_finish_loading(Relation index, GinStatsData *loading)
+{
+	loading->nTotalPages = RelationGetNumberOfBlocks(index);
+	ginUpdateStats(index, loading, true);
+	if (RelationNeedsWAL(index))
+		log_newpage_range(index, MAIN_FORKNUM, 0, loading->nTotalPages, true);
+}
+
+/* The size of a table, with the values that it keeps out of line. */
+uint64
+brisk_table_bytes(Relation table)
+{
+	uint64		bytes = table_relation_size(table, MAIN_FORKNUM);
+
+	if (OidIsValid(table->rd_rel->reltoastrelid))
+	{
+		Relation	toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
+
+		bytes += table_relation_size(toast, MAIN_FORKNUM);
+		table_close(toast, AccessShareLock);
+	}
+	return bytes;
+}
+
+/* Which of BRISK_TSQUERY_* occur in a tsquery. A phrase counts as AND. */
+int
+brisk_tsquery_parts(Datum query)
+{
+	TSQuery		whole = DatumGetTSQuery(query);
+	int			parts = 0;
+
+	for (QueryItem *item = GETQUERY(whole); item < GETQUERY(whole) + whole->size; item++)
+	{
+		if (item->type == QI_VAL)
+			parts |= item->qoperand.weight != 0 ? BRISK_TSQUERY_WEIGHT : 0;
+		else if (item->qoperator.oper == OP_NOT)
+			parts |= BRISK_TSQUERY_NOT;
+		else
+			parts |= item->qoperator.oper == OP_OR ? BRISK_TSQUERY_OR : BRISK_TSQUERY_AND;
+	}
+	return parts;
 }
 
 /* Asks the opclass about a row, for which key->entryRes says which keys it has. */

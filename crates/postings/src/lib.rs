@@ -7,7 +7,7 @@ pub mod segment;
 mod table;
 mod union;
 
-pub use table::{OutOfMemory, Postings};
+pub use table::Postings;
 pub use union::Union;
 
 /// A row, as GIN numbers it: the block, then eleven bits of offset.

@@ -1,8 +1,7 @@
 //! Numbers in base 128, and a sequence of them that grows at its end.
 
+use brisk_memory::{OutOfMemory, attempt};
 use prefetch_index::prefetch_index;
-
-use crate::OutOfMemory;
 
 /// What the allocator adds to each allocation.
 const OVERHEAD: usize = 16;
@@ -72,11 +71,10 @@ impl Numbers {
     #[inline(never)]
     fn grow_for(&mut self, new: &[u8]) -> Result<usize, OutOfMemory> {
         let wanted = self.bytes().len() * 3 / 2 + 96;
-        let refused = |_| OutOfMemory(wanted);
         match self {
             Self::Inline(..) => {
                 let mut bytes = Vec::new();
-                bytes.try_reserve_exact(wanted).map_err(refused)?;
+                attempt(wanted, || bytes.try_reserve_exact(wanted))?;
                 bytes.extend_from_slice(self.bytes());
                 bytes.extend_from_slice(new);
                 *self = Self::Outside(bytes);
@@ -84,7 +82,7 @@ impl Numbers {
             }
             Self::Outside(bytes) => {
                 let before = bytes.capacity();
-                bytes.try_reserve_exact(wanted - bytes.len()).map_err(refused)?;
+                attempt(wanted, || bytes.try_reserve_exact(wanted - bytes.len()))?;
                 bytes.extend_from_slice(new);
                 Ok(bytes.capacity() - before)
             }

@@ -1,6 +1,8 @@
 //! GIN's compressed form of ascending items: the first as a TID, the length of the rest, and then
 //! the differences as base-128 numbers, padded to an even length.
 
+use brisk_memory::BigVec;
+
 use crate::numbers::{LONGEST_NUMBER, base_128};
 use crate::{Item, OFFSET_BITS};
 
@@ -47,9 +49,14 @@ impl<'a> Segment<'a> {
         Some(Self { first, differences: &padded[..length] })
     }
 
+    /// There are no more items than this.
+    pub fn most_items(self) -> usize {
+        1 + self.differences.len()
+    }
+
     /// Appends the items.
     #[inline]
-    pub fn read(self, out: &mut Vec<Item>) {
+    pub fn read(self, out: &mut BigVec<Item>) {
         let start = out.len() + 1;
         out.resize(start + self.differences.len(), self.first);
         let (items, mut item, mut count, mut shift) = (&mut out[start..], self.first, 0, 0_u32);

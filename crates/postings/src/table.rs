@@ -5,6 +5,7 @@
 
 use std::hash::BuildHasher;
 
+use brisk_memory::{OutOfMemory, attempt};
 use hashbrown::{DefaultHashBuilder, HashTable};
 use prefetch_index::prefetch_index;
 
@@ -12,10 +13,6 @@ use crate::Item;
 use crate::numbers::Numbers;
 
 const QUEUE: usize = 48;
-
-/// The system refused about this many bytes.
-#[derive(Debug)]
-pub struct OutOfMemory(pub usize);
 
 /// A short key's bytes, zeros, and its length in the last byte. For a longer one, its start and its
 /// length among the long keys, and [`LONG`].
@@ -72,6 +69,7 @@ impl List {
     }
 }
 
+/// After a refusal of memory, it is only fit to be dropped.
 #[derive(Default)]
 pub struct Postings {
     /// Seeded at random, so that nobody can choose keys that collide.
@@ -192,22 +190,22 @@ impl Postings {
     }
 
     fn add_key(&mut self, key: &[u8]) -> Result<usize, OutOfMemory> {
-        let refused = || OutOfMemory(key.len());
         let Self { hasher, numbers, lists, long_keys, expected, .. } = self;
         let room = std::mem::take(expected).max(1);
-        let number = u32::try_from(lists.len()).map_err(|_| refused())?;
+        let bytes = (lists.len() + room) * size_of::<List>();
+        let number = u32::try_from(lists.len()).map_err(|_| OutOfMemory(bytes))?;
         let name = short_name(key).unwrap_or_else(|| {
             (long_keys.len() as u128 | (key.len() as u128) << 64 | u128::from(LONG) << 120)
                 .to_le_bytes()
         });
         if name[15] == LONG {
-            long_keys.try_reserve(key.len()).map_err(|_| refused())?;
+            attempt(long_keys.len() + key.len(), || long_keys.try_reserve(key.len()))?;
             long_keys.extend_from_slice(key);
         }
-        lists.try_reserve(room).map_err(|_| refused())?;
+        attempt(bytes, || lists.try_reserve(room))?;
         lists.push(List { name, differences: Numbers::default(), last: 0 });
         let hash = |&number: &u32| hash_key(hasher, lists[number as usize].key(long_keys));
-        numbers.try_reserve(room, hash).map_err(|_| refused())?;
+        attempt(bytes / 8, || numbers.try_reserve(room, hash))?;
         numbers.insert_unique(hash(&number), number, hash);
         Ok(number as usize)
     }

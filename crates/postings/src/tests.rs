@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use brisk_memory::BigVec;
 use fastrand::Rng;
 
 use crate::numbers::base_128;
@@ -42,11 +43,11 @@ fn segments_keep_to_their_limit_and_give_the_items_back() {
             rest = &rest[segment::write(rest, limit, &mut bytes)..];
             assert!(bytes.len() - start <= limit);
         }
-        let (mut read, mut rest) = (Vec::new(), &bytes[..]);
+        let (mut read, mut rest) = (BigVec::new(), &bytes[..]);
         while let Some(segment) = Segment::take(&mut rest) {
             segment.read(&mut read);
         }
-        assert!(rest.is_empty() && read == items);
+        assert!(rest.is_empty() && *read == *items);
     }
 }
 

@@ -1,0 +1,126 @@
+//! Reads the pending list while others append to it and merge it, with no lock held for long.
+//!
+//! The list grows only at its tail and shrinks only at its head, and each change leaves an LSN. So
+//! while the first page has the LSN that we saw, every page that we know of is still in the list.
+
+use brisk_memory::BigVec;
+
+use crate::pg::BlockNumber;
+use crate::pg::buffer::{Locked, Shared};
+use crate::pg::gin_page::{GinPage, Kind, META};
+use crate::pg::page::{Lsn, PageImage};
+use crate::pg::relation::Index;
+use crate::pg::session::check_for_interrupts;
+
+/// So many pages are read for each visit to the metapage.
+const PAGES_AT_ONCE: usize = 8;
+
+/// A list that is not empty, at one moment.
+#[derive(Clone, Copy)]
+pub struct State {
+    /// The metapage's LSN.
+    pub version: Lsn,
+    pub head: (BlockNumber, Lsn),
+    pub pages: BlockNumber,
+    pub rows: usize,
+}
+
+impl State {
+    /// `known` is an earlier state of the same list, which may spare a read.
+    pub fn read(index: &Index, known: Option<Self>) -> Option<Self> {
+        Self::under(index, &Locked::read_gin(index, META), known)
+    }
+
+    fn under(index: &Index, meta: &Locked<Shared>, known: Option<Self>) -> Option<Self> {
+        let (list, version) = (meta.gin().list(), meta.lsn());
+        let head = list.head?;
+        known.filter(|known| known.version == version).or_else(|| {
+            let head = (head, Locked::read_gin(index, head).lsn());
+            Some(Self { version, head, pages: list.pages, rows: list.rows })
+        })
+    }
+
+    pub fn start(self) -> Place {
+        Place { block: self.head.0, page: 0, tuple: 0 }
+    }
+}
+
+/// A place in the list. It holds for as long as the list's head stays the same.
+#[derive(Clone, Copy)]
+pub struct Place {
+    block: BlockNumber,
+    /// How many pages come before that block, and how many of its tuples before the place.
+    page: BlockNumber,
+    pub tuple: usize,
+}
+
+impl Place {
+    /// The place after the last tuple of its page.
+    pub fn after(self, page: GinPage) -> Self {
+        Self { tuple: page.tuples().len(), ..self }
+    }
+}
+
+/// How a visitor wants the pages that follow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// As copies, with no lock held.
+    Slow,
+    /// In their buffers. It takes microseconds over each, and runs none of the opclass's code.
+    Quick,
+}
+
+/// Visits each page from `place` on, with the place at which to start on it. Every tuple
+/// that came after `place` in `state` is visited, or is in the tree by the time that this returns.
+/// Later tuples may be visited too, and some twice.
+pub fn read(
+    index: &Index,
+    mut state: State,
+    mut place: Place,
+    mut visit: impl FnMut(Place, GinPage) -> Pace,
+) {
+    // No more than `left` pages of the original list follow, which bounds the chase of a busy tail.
+    let (mut left, mut skipped) = (state.pages - place.page, place.page);
+    // The pages that we have read, of which those before `freed` have left the list.
+    let (mut trail, mut freed) = (BigVec::new(), 0);
+    let (mut copies, mut pace) = (Vec::new(), Pace::Slow);
+    while left > 0 {
+        trail.reserve(PAGES_AT_ONCE);
+        let meta = Locked::read_gin(index, META);
+        let Some(now) = State::under(index, &meta, Some(state)) else { return };
+        if now.head != state.head {
+            freed += trail[freed..].iter().take_while(|&&page| page != now.head).count();
+            if freed == trail.len() {
+                (place, left) = (now.start(), left + std::mem::take(&mut skipped));
+            }
+        }
+        state = now;
+
+        // Each page is locked before the last is let go, so no merge can overtake us.
+        let mut buffer = meta;
+        for _ in 0..PAGES_AT_ONCE.min(left as usize) {
+            buffer = Locked::read_gin(index, place.block);
+            assert_eq!(buffer.gin().kind(), Kind::List, "block {} of index {index}", place.block);
+            trail.push((place.block, buffer.lsn()));
+            match pace {
+                Pace::Slow => copies.push((place, PageImage::copy_of(buffer.page()))),
+                Pace::Quick => pace = visit(place, buffer.gin()),
+            }
+            match buffer.gin().right() {
+                Some(block) => {
+                    (place, left) = (Place { block, page: place.page + 1, tuple: 0 }, left - 1)
+                }
+                None => {
+                    left = 0;
+                    break;
+                }
+            }
+        }
+        drop(buffer);
+
+        for (place, copy) in copies.drain(..) {
+            check_for_interrupts();
+            pace = visit(place, GinPage(copy.page()));
+        }
+    }
+}
