@@ -9,6 +9,8 @@ use crate::{Bytes, Domain, Place, Point, Span};
 
 /// A list with more spans than this remembers where its last search ended.
 const SHORT_LIST: usize = 4;
+/// A value up to this long is quicker to store again than to compare.
+const SHORT_VALUE: usize = 64;
 
 #[derive(Clone, Copy)]
 #[repr(C, packed)]
@@ -52,17 +54,20 @@ pub(crate) fn narrow(count: usize) -> u32 {
 impl SpanSet {
     #[inline]
     pub fn push(&mut self, span: Span) {
-        let lo = self.store(span.lo, self.spans.last().map(|last| last[1]));
-        let hi = self.store(span.hi, Some(lo));
+        // The two spans of `<>` lie on both sides of one value, which may be long.
+        let previous = self.spans.last().map(|last| last[1]).filter(|&previous| {
+            span.lo.value.len() > SHORT_VALUE && self.all().load(previous).value == span.lo.value
+        });
+        let lo = self.store(span.lo, previous);
+        let hi = self.store(span.hi, std::ptr::eq(span.lo.value, span.hi.value).then_some(lo));
         append(&mut self.spans, [lo, hi]);
     }
 
-    /// Shares the value of the `previous` point if it is the same.
+    /// `same` is a point that has this value already.
     #[inline(always)]
-    fn store(&mut self, point: Point, previous: Option<StoredPoint>) -> StoredPoint {
-        let Point { value, place } = point;
-        if let Some(previous) = previous.filter(|&it| self.all().load(it).value == value) {
-            return StoredPoint { place, ..previous };
+    fn store(&mut self, Point { value, place }: Point, same: Option<StoredPoint>) -> StoredPoint {
+        if let Some(same) = same {
+            return StoredPoint { place, ..same };
         }
         let start = narrow(self.values.len());
         self.values.extend_from_slice(value);
