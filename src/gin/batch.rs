@@ -22,6 +22,9 @@ use crate::{settings, stats};
 
 /// Gathering takes up to this many times the memory that the tuples of the same entries do.
 const GATHERED_PER_LISTED: usize = 5;
+/// The eighths of `brisk.batch_mem` at which entries that cannot spill are merged. That is still
+/// many times what `gin` merges at once, so more would gain little.
+const UNSPILLED_EIGHTHS: usize = 3;
 
 pub struct Batches {
     /// By the OID of the index. `None` if its entries cannot wait.
@@ -175,6 +178,9 @@ impl Batches {
             return None;
         }
         self.scratch.run(|| lane.add(insertion));
+        if !lane.may_spill && lane.bytes() >= settings::batch_mem() / 8 * UNSPILLED_EIGHTHS {
+            statement.as_itself(None, || lane.flush(&mut self.scratch));
+        }
         self.bytes += lane.bytes();
         batch::count_batched(insertion);
         Some(())

@@ -4,7 +4,6 @@
 //! To summarize a page takes many times as long as to search it. So searches pay for the summary bit
 //! by bit, each with about the time that it has saved over core's.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use brisk_keys::Bytes;
@@ -18,6 +17,7 @@ use super::list::{Place, State};
 use crate::pg::Oid;
 use crate::pg::gin::Key;
 use crate::pg::gin_page::GinPage;
+use crate::pg::local::backend_local;
 use crate::pg::page::Lsn;
 use crate::pg::relation::Index;
 use crate::pg::session::check_for_interrupts;
@@ -38,9 +38,9 @@ const FEW_KEYS: usize = 256;
 /// Each search looks through the summaries for its own.
 const MOST_KEPT: usize = 256;
 
-thread_local! {
+backend_local! {
     /// The most recently used is last. Together they stay within `brisk.batch_mem`.
-    static KEPT: RefCell<VecDeque<Box<Summary>>> = const { RefCell::new(VecDeque::new()) };
+    static KEPT: VecDeque<Box<Summary>> = VecDeque::new();
 }
 
 pub struct Summary {
