@@ -8,7 +8,7 @@ use std::{env, fs};
 use pgrx_pg_config::Pgrx;
 
 const BARE_FUNCTIONS: &str = "brisk_try|ReThrowError|ssup_datum_unsigned_cmp|bt(build|insert|rescan)|hashbuild\
-    |standard_(ExecutorRun|ProcessUtility)|brisk_is_called_by_copy|brisk_report_copy_line\
+    |standard_(ExecutorRun|ProcessUtility|planner)|brisk_is_called_by_copy|brisk_report_copy_line\
     |brisk_output|brisk_serve_reads|brisk_is_being_reindexed|GetUserIdAndSecContext|gintuple_get_.*";
 const SOURCES: &[&str] = &[
     "src/pg/shim.c",

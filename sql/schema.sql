@@ -3,23 +3,45 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 
 DO $guard$
 DECLARE
-    faults text := (
-        WITH schema AS (SELECT * FROM pg_namespace WHERE nspname = 'brisk'),
-        ordinary AS (SELECT oid, format('Role %I', rolname) AS who FROM pg_roles WHERE NOT rolsuper
-                     UNION ALL SELECT 0, 'Every role')
-        SELECT string_agg(fault, ' ') FROM (
-            SELECT who || ' owns it.' FROM schema JOIN ordinary ON ordinary.oid = nspowner
-            UNION ALL
-            SELECT who || ' may create objects in it.' FROM schema, aclexplode(nspacl) acl, ordinary
-            WHERE (ordinary.oid, privilege_type) = (grantee, 'CREATE') AND grantee <> nspowner
-            UNION ALL
-            SELECT format('%s owns %s.', who, pg_describe_object(member.classid, member.objid, 0))
-            FROM schema, pg_depend member, pg_shdepend owner, ordinary
-            WHERE (member.refclassid, member.refobjid) = ('pg_namespace'::regclass, schema.oid)
-              AND (owner.classid, owner.objid, owner.deptype, owner.refobjid) = (member.classid, member.objid, 'o', ordinary.oid)
-              AND owner.dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
-            LIMIT 10) found(fault));
+    schema CONSTANT oid := 'brisk'::regnamespace;
+    role text;
+    faults text;
 BEGIN
+    -- This fails if the schema has changed since the transaction's snapshot, and keeps it as it is.
+    PERFORM FROM pg_namespace WHERE oid = schema FOR SHARE;
+    IF NOT FOUND THEN
+        RAISE serialization_failure USING MESSAGE = 'schema "brisk" was created after this transaction began',
+            HINT = 'Run the command in a new transaction.';
+    END IF;
+
+    -- A schema that the server has just made for us gets the superuser's default privileges.
+    FOR role IN
+        SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+        FROM pg_namespace made, pg_default_acl, aclexplode(defaclacl) acl
+        WHERE made.oid = schema AND age(made.xmin) <= 0 AND grantee <> nspowner
+          AND (defaclrole, defaclobjtype, privilege_type) = (nspowner, 'n', 'CREATE')
+    LOOP
+        EXECUTE format('REVOKE CREATE ON SCHEMA brisk FROM %s CASCADE', role);
+    END LOOP;
+
+    SELECT string_agg(fault, ' ') INTO faults FROM (
+        SELECT format(CASE who WHEN 0 THEN 'Every role %2$s.' ELSE 'Role %s %s.' END, who::regrole, what) FROM (
+            SELECT nspowner, 'owns it' FROM pg_namespace WHERE oid = schema
+            UNION ALL
+            SELECT grantee, 'may create objects in it' FROM pg_namespace, aclexplode(nspacl)
+            WHERE oid = schema AND privilege_type = 'CREATE' AND grantee <> nspowner
+            UNION ALL
+            SELECT owner, 'owns ' || pg_describe_object(tableoid, oid, 0) FROM (
+                SELECT tableoid, oid, proowner, pronamespace FROM pg_proc UNION ALL
+                SELECT tableoid, oid, oprowner, oprnamespace FROM pg_operator UNION ALL
+                SELECT tableoid, oid, relowner, relnamespace FROM pg_class UNION ALL
+                SELECT tableoid, oid, typowner, typnamespace FROM pg_type UNION ALL
+                SELECT tableoid, oid, opcowner, opcnamespace FROM pg_opclass UNION ALL
+                SELECT tableoid, oid, opfowner, opfnamespace FROM pg_opfamily UNION ALL
+                SELECT tableoid, oid, collowner, collnamespace FROM pg_collation
+            ) objects(tableoid, oid, owner, namespace) WHERE namespace = schema
+        ) powers(who, what)
+        WHERE who NOT IN (SELECT oid FROM pg_roles WHERE rolsuper) LIMIT 10) listed(fault);
     IF faults IS NOT NULL THEN
         RAISE insufficient_privilege USING
             MESSAGE = 'schema "brisk" is controlled by a role that is not a superuser', DETAIL = faults,

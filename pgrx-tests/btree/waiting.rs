@@ -144,10 +144,20 @@ fn no_row_is_read_early_if_storing_one_looks_at_the_input() {
         "CREATE SEQUENCE s;
          CREATE FUNCTION last_id() RETURNS int8 STABLE LANGUAGE plpgsql AS 'BEGIN RETURN currval(''s''); END';
          CREATE FUNCTION rows() RETURNS int8 LANGUAGE plpgsql AS 'BEGIN RETURN count(*) FROM t; END';
+         CREATE FUNCTION in_sql(int8) RETURNS int8 IMMUTABLE LANGUAGE sql AS 'SELECT currval(''s'') + 0 * $1';
+         CREATE TYPE mood AS ENUM ('a');
+         CREATE FUNCTION shown(mood) RETURNS json LANGUAGE sql AS 'SELECT to_json(currval(''s''))';
+         CREATE CAST (mood AS json) WITH FUNCTION shown;
          CREATE DOMAIN next AS int8 CHECK (VALUE = rows() + 1)",
     );
-    for column in ["int8", "int8 CHECK (id = currval('s'))", "int8 CHECK (id = last_id())", "next"]
-    {
+    for column in [
+        "int8",
+        "int8 CHECK (id = currval('s'))",
+        "int8 CHECK (id = last_id())",
+        "int8 CHECK (id = in_sql(id))",
+        "int8 CHECK (id::text = to_json('a'::mood)::text)",
+        "next",
+    ] {
         for returned in ["last_id()", "id"] {
             server.run(&format!(
                 "DROP TABLE IF EXISTS t; ALTER SEQUENCE s RESTART; CREATE TABLE t (id {column} PRIMARY KEY)"
@@ -167,6 +177,11 @@ fn no_row_is_read_early_if_storing_one_looks_at_the_input() {
 fn a_check_that_waits_holds_nothing_of_a_later_row() {
     let plain = "CREATE TABLE t (id int PRIMARY KEY, email text)";
     let cases = [
+        (
+            format!("{plain}; CREATE SEQUENCE s"),
+            "WHERE CASE WHEN id > 55 THEN nextval('s') > 0 ELSE true END",
+            "ALTER SEQUENCE s RESTART",
+        ),
         (plain.into(), "FOR UPDATE", "UPDATE source SET email = '' WHERE id = 60"),
         (format!("{plain}; CREATE UNIQUE INDEX ON t (lower(email))"), "", "INSERT INTO t VALUES (60, 'other'); DELETE FROM t WHERE id = 60"),
         (
@@ -263,4 +278,39 @@ fn many_rows_for_one_leaf_leave_the_index_no_larger_than_stock() {
         });
         assert!(ours < 1.1 * stock, "{ours} against {stock} for {tenant}, {token}");
     }
+}
+
+#[test]
+fn partitions_that_are_being_dropped_elsewhere_fail_no_insert() {
+    let mut server = eager(
+        "CREATE TABLE t (p int, q int) PARTITION BY LIST (p); CREATE INDEX ON t (q);
+         CREATE TABLE used PARTITION OF t FOR VALUES IN (1);
+         CREATE TABLE old PARTITION OF t FOR VALUES IN (2) PARTITION BY LIST (q);
+         DO $$BEGIN FOR q IN 1..300 LOOP
+             EXECUTE format('CREATE TABLE old%s PARTITION OF old FOR VALUES IN (%1$s)', q); END LOOP; END$$",
+    );
+    let (mut dropper, insert) =
+        (server.connect(), "INSERT INTO t SELECT 1, generate_series(1, 20)");
+    std::thread::scope(|scope| {
+        let drops = scope.spawn(|| {
+            (1..=300).rev().for_each(|q| drop(dropper.run(&format!("DROP TABLE old{q}"))))
+        });
+        while !drops.is_finished() {
+            server.connect().run(insert);
+        }
+    });
+    assert!(server.counts("rows_batched", insert) > 0);
+    amcheck(&mut server);
+}
+
+#[test]
+fn hundreds_of_indexes_and_huge_keys_take_no_unchecked_memory() {
+    let mut server = eager(
+        "CREATE TABLE t (k int); CREATE TABLE bits AS SELECT (repeat('0', 1500000) || i % 2)::varbit AS b FROM generate_series(1, 2) i;
+         DO $$BEGIN FOR i IN 1..300 LOOP CREATE INDEX ON t (k); END LOOP; END$$",
+    );
+    assert!(server.counts("rows_batched", "INSERT INTO t SELECT generate_series(1, 50)") > 0);
+    assert!(server.counts("btree_scans_spared", "REINDEX TABLE t") > 0);
+    assert_eq!(server.counts("btree_builds", "CREATE INDEX ON bits (b)"), 1);
+    amcheck(&mut server);
 }

@@ -143,3 +143,31 @@ fn an_operand_is_computed_only_if_a_row_gets_that_far() {
     }
     server.matches_heap(&format!("{TOTAL} AND amount > (SELECT 500)"));
 }
+
+#[test]
+fn a_computed_operand_neither_fails_early_nor_takes_the_rights_of_a_later_user() {
+    let mut server = cached(&["brisk.eager = on"], 2000);
+    server.run(
+        "CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE ROLE other;
+         CREATE FUNCTION secret() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN 7; END';
+         REVOKE EXECUTE ON FUNCTION secret FROM PUBLIC",
+    );
+    server
+        .matches_heap("SELECT count(*) FROM t WHERE category + 0 = -1 AND amount = (-1)::positive");
+    server.run("BEGIN; DECLARE c CURSOR FOR SELECT count(*) > 0 FROM t WHERE category = secret()");
+    let before = server.counter("cache_scans");
+    assert_eq!(server.run("SET ROLE other; FETCH c"), ["t"]);
+    assert_eq!(server.counter("cache_scans"), before + 1);
+}
+
+#[test]
+fn a_scan_that_keeps_stopping_early_starts_in_the_heap() {
+    let mut server = cached(&["brisk.eager = on"], 5000);
+    let query = |last: usize| {
+        format!(
+            "SELECT (SELECT id FROM t WHERE id >= i * i AND id % 2 = 0 LIMIT 1) FROM generate_series(1, {last}) i"
+        )
+    };
+    server.matches_heap(&query(75));
+    assert_eq!(server.blocks(&query(5))[1], 4);
+}

@@ -67,6 +67,10 @@ fn a_schema_that_an_ordinary_role_controls_is_refused() {
     let trap = "CREATE FUNCTION brisk.format(text, text, text) RETURNS text LANGUAGE plpgsql AS
                 'BEGIN RAISE ''sprung''; END'";
     let cases = [
+        (
+            format!("{trap}; ALTER FUNCTION brisk.format OWNER TO pg_database_owner"),
+            "pg_database_owner owns function",
+        ),
         (format!(r#"ALTER SCHEMA brisk OWNER TO "O'ther"; {trap}"#), r#"Role "O'ther" owns it."#),
         ("GRANT CREATE ON SCHEMA brisk TO PUBLIC".into(), "Every role may create objects in it."),
         (
@@ -93,4 +97,23 @@ fn a_schema_that_an_ordinary_role_controls_is_refused() {
         assert_eq!(server.value("current_setting('search_path')"), r#""$user", public"#);
         server.run("ROLLBACK");
     }
+}
+
+#[test]
+fn the_guard_sees_past_an_old_snapshot_and_allows_default_privileges() {
+    let mut server = Server::new();
+    server.run("CREATE ROLE other; DROP EXTENSION pg_brisk");
+    for change in ["ALTER SCHEMA brisk OWNER TO other", "CREATE SCHEMA brisk AUTHORIZATION other"] {
+        server.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+        server.connect().run(change);
+        server.fails("CREATE EXTENSION pg_brisk", SqlState::T_R_SERIALIZATION_FAILURE);
+        server.run("ROLLBACK; DROP SCHEMA brisk");
+    }
+    server.run("ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO other");
+    server.run("BEGIN ISOLATION LEVEL SERIALIZABLE; CREATE EXTENSION pg_brisk; COMMIT");
+    assert!(!server.holds("has_schema_privilege('other', 'brisk', 'CREATE')"));
+    server.run(
+        "ALTER DEFAULT PRIVILEGES FOR ROLE other IN SCHEMA brisk GRANT SELECT ON TABLES TO PUBLIC;
+         DROP EXTENSION pg_brisk; CREATE EXTENSION pg_brisk",
+    );
 }

@@ -4,17 +4,14 @@
 //! while all the code that runs between a statement's rows is known not to look. This file is the
 //! list of what is known. A statement with anything else goes as it would without us.
 
-use std::iter::repeat;
-
 use crate::pg::acts::{Act, Function, Volatility, Walk};
 use crate::pg::memory::in_temporary_context;
-use crate::pg::relation::Table;
+use crate::pg::relation::{Partition, Table};
 use crate::pg::statement::Statement;
 
 /// Volatile functions that read no table, by their names in C. The last are those of uuid-ossp and
 /// pgcrypto.
-const GENERATORS: [&str; 16] = [
-    "nextval_oid",
+const GENERATORS: [&str; 15] = [
     "clock_timestamp",
     "timeofday",
     "drandom",
@@ -31,6 +28,12 @@ const GENERATORS: [&str; 16] = [
     "pg_random_uuid",
     "pg_random_bytes",
 ];
+
+/// PostgreSQL's stable functions read only settings and catalogs, but for two families. That of
+/// `table_to_xml` runs queries, and that of `pg_input_is_valid` the checks of any domain.
+fn runs_other_code(function: Function) -> bool {
+    function.returns_xml() || function.symbol().is_some_and(|it| it.starts_with("pg_input_"))
+}
 
 /// The most that some code may do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,10 +53,11 @@ impl Effect {
         match function.volatility() {
             Volatility::Volatile if is_generator() => Self::Draws,
             Volatility::Immutable if function.is_built_in() => Self::None,
-            // These read settings and catalogs. The family of `table_to_xml` runs queries.
-            Volatility::Stable if function.is_built_in() && !function.returns_xml() => Self::None,
+            Volatility::Stable if function.is_built_in() && !runs_other_code(function) => {
+                Self::None
+            }
             Volatility::Immutable if !function.has_parts() => {
-                // A procedural one may still send a notice.
+                // One in SQL or a procedural language may still send a notice.
                 if function.symbol().is_some() { Self::None } else { Self::Shows }
             }
             _ => Self::Any,
@@ -65,8 +69,10 @@ impl Effect {
         code(&mut Walk::new(&mut |act| {
             most = most.max(match act {
                 Act::Call(function) => Self::of_function(function),
-                Act::NextValue | Act::Subquery => Self::Draws,
-                Act::LockRows | Act::ReadForeignTable => Self::Shows,
+                Act::NextValue { is_locked: true } | Act::Subquery => Self::Draws,
+                Act::NextValue { is_locked: false } | Act::LockRows | Act::ReadForeignTable => {
+                    Self::Shows
+                }
                 Act::Unknown => Self::Any,
             });
         }));
@@ -84,6 +90,20 @@ impl Effect {
             return Self::Any;
         }
         Self::of(|walk| table.walk_rules(walk))
+    }
+
+    /// What the tables under it add to that. Counts those that hold rows.
+    fn of_partitions(statement: &Statement, table: &Table, leaves: &mut usize) -> Self {
+        let of_partition = |partition: Partition| {
+            *leaves += usize::from(partition.is_leaf());
+            if partition.is_leaf() && partition.adds_nothing_to(table) {
+                return Self::None;
+            }
+            partition.open().map_or(Self::Any, |own| {
+                Self::of_table(statement, &own).max(Self::of_partitions(statement, &own, leaves))
+            })
+        };
+        table.partitions().map(of_partition).max().unwrap_or(Self::None)
     }
 }
 
@@ -111,22 +131,15 @@ impl Clearance {
                 output = output.max(Effect::of_table(statement, table));
                 has_conditions |= table.triggers().have_conditions;
             });
-            let root = statement.root();
-            for (root, partition) in
-                root.iter().flat_map(|root| repeat(root).zip(root.partitions()))
-            {
-                leaves += usize::from(partition.is_leaf());
-                if input.max(output) < Effect::Any && !partition.adds_nothing_to(root) {
-                    let effect = partition.open().map(|table| Effect::of_table(statement, &table));
-                    output = output.max(effect.unwrap_or(Effect::Any));
-                }
+            if let Some(root) = statement.root().filter(|_| input.max(output) < Effect::Any) {
+                output = output.max(Effect::of_partitions(statement, &root, &mut leaves));
             }
             let may_wait = input.max(output) < Effect::Any && !statement.has_conflict_clause();
             // A check that waits for another transaction must hold no lock that it would not have
             // had yet, as on a later row's partition. Nor may a later error hide its duplicate.
             let may_queue_checks = may_wait
                 && input.max(output) <= Effect::Draws
-                && leaves == 0
+                && statement.root().is_some_and(|root| !root.is_partitioned())
                 && !has_conditions
                 && statement.only_inserts()
                 && statement.ends_with_indexes();

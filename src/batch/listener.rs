@@ -76,6 +76,10 @@ impl<F: Feeder> Listener for Scopes<F> {
                 return ROWS_PER_LOOK;
             }
             scope.statement.for_new_indexes(F::adopt);
+            // What the statement may do is judged once a row has taken the usual locks.
+            if scope.is_eager && scope.warming_rows.replace(1) == 0 {
+                return 1;
+            }
             let is_watching =
                 F::before_row(scope, scope.statement.input().expect("a plan has one"));
             if is_watching || scope.is_eager { 1 } else { ROWS_PER_LOOK }

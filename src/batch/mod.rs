@@ -17,6 +17,8 @@ use crate::pg::Oid;
 use crate::pg::error::{Code, Error};
 use crate::pg::guard::Failure;
 use crate::pg::local::backend_local;
+use crate::pg::memory::in_temporary_context;
+use crate::pg::relation::{Held, Table};
 use crate::pg::session::blocks_read;
 use crate::pg::statement::{Insertion, Reader, Statement};
 use crate::pg::tuple::Tid;
@@ -177,13 +179,21 @@ impl Scope {
         if left == 0 {
             return;
         }
-        self.warming_rows.set(self.warming_rows.get() + rows);
+        self.warming_rows.set(self.warming_rows.get().saturating_add(rows));
         self.warm_up.set(if left > rows && blocks_read() < reads {
             (left - rows, reads)
         } else {
-            let partitions = self.statement.root().map_or(0, |root| root.fan_out()) as u32;
-            let needed = partitions.saturating_mul(ROWS_PER_PARTITION);
-            (needed.saturating_sub(FIRST_ROWS + self.warming_rows.get()), i64::MAX)
+            let rows = FIRST_ROWS + self.warming_rows.get();
+            let paid = (rows / ROWS_PER_PARTITION) as usize;
+            let count = |root: Held<Table>| in_temporary_context(|| root.count_partitions(paid));
+            match self.statement.root().map_or(0, count) {
+                partitions if partitions <= paid => (0, reads),
+                // There may be more, and counting takes time too.
+                partitions => (
+                    rows.max(((partitions - paid) as u32).saturating_mul(ROWS_PER_PARTITION)),
+                    i64::MAX,
+                ),
+            }
         });
     }
 

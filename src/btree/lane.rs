@@ -1,5 +1,7 @@
 //! Which way each index of a table takes its entries.
 
+use brisk_memory::BigVec;
+
 use super::Btrees;
 use super::order::Order;
 use super::prefetch::{Pace, Residency, may_delegate};
@@ -28,9 +30,9 @@ pub struct Lane {
 }
 
 /// A lane for each B-tree of the table.
-pub fn of_table(clearance: Clearance, table: &Table) -> Vec<Lane> {
+pub fn of_table(clearance: Clearance, table: &Table) -> BigVec<Lane> {
     if !table.is_user_heap() {
-        return Vec::new();
+        return BigVec::new();
     }
     let indexes = table.open_indexes();
     let defers = settings::ENABLE_BATCHING.get()
@@ -44,7 +46,7 @@ pub fn of_table(clearance: Clearance, table: &Table) -> Vec<Lane> {
     // A row with a duplicate key must not get as far as another error. So an entry that can fail
     // waits only if the row's later entries cannot, or wait behind it.
     let mut queues = defers && settings::ENABLE_UNIQUE_BATCHING.get() && clearance.may_queue_checks;
-    let (mut lanes, mut has_direct_check) = (Vec::new(), false);
+    let (mut lanes, mut has_direct_check) = (BigVec::new(), false);
     for (tree, is_unique) in indexes.into_iter().rev().map(open) {
         has_direct_check |= is_unique && !(queues && tree.is_some());
         let Some(tree) = tree else {

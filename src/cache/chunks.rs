@@ -147,7 +147,7 @@ impl Chunks {
         });
         let is_stored = is_stored.flatten().is_some();
         // On a standby, a block may be all-visible before an old snapshot sees its rows.
-        if is_stored && self.chunk.header.newest_writer >= self.reader.horizon() {
+        if is_stored && !self.reader.sees_rows_of(self.chunk.header.newest_writer) {
             return 0;
         }
         let mut valid = if is_stored { self.validate(key, visible, map_lsn) } else { 0 };

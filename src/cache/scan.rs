@@ -48,6 +48,16 @@ struct Rows {
     nulls: Vec<bool>,
 }
 
+/// A scan that is started again and again may need only a row or two each time, for which a chunk
+/// costs several times what a block of the heap does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Start {
+    WithChunk,
+    WithBlock,
+    /// That block has been read, and the rest of its chunk comes next.
+    AfterBlock,
+}
+
 pub struct Scan {
     chunks: Chunks,
     columns: Vec<ColumnNumber>,
@@ -59,6 +69,7 @@ pub struct Scan {
     /// Whether each row needs its address, and so comes from the heap.
     gives_addresses: bool,
     has_started: bool,
+    start: Start,
     /// The chunk at hand: its number, its blocks that are yet to come, and those that it can serve.
     number: u32,
     ahead: Blocks,
@@ -100,6 +111,7 @@ impl cache_node::Scan for Scan {
             gives_addresses,
             block: 0,
             has_started: false,
+            start: Start::WithChunk,
             number: 0,
             ahead: 0,
             valid: 0,
@@ -125,6 +137,8 @@ impl cache_node::Scan for Scan {
     }
 
     fn restart(&mut self) {
+        let has_stopped_early = self.has_started && self.number == 0;
+        self.start = if has_stopped_early { Start::WithBlock } else { Start::WithChunk };
         (self.has_started, self.ahead, self.rows.part, self.rows.next) = (false, 0, 0..0, 0);
         self.rows.numbers.clear();
     }
@@ -256,13 +270,23 @@ impl Scan {
 
     fn next_chunk(&mut self, progress: &Progress) -> bool {
         check_for_interrupts();
-        self.number = progress.next_chunk.fetch_add(1, Relaxed);
+        let start = std::mem::replace(&mut self.start, Start::WithChunk);
+        if start != Start::AfterBlock {
+            self.number = progress.next_chunk.fetch_add(1, Relaxed);
+        }
         self.ahead = blocks_of(self.number, progress.blocks.load(Relaxed));
-        if self.ahead == 0 {
-            return false;
+        match start {
+            _ if self.ahead == 0 => return false,
+            Start::WithChunk => {}
+            Start::WithBlock => {
+                (self.start, self.ahead, self.valid) = (Start::AfterBlock, 1, 0);
+                return true;
+            }
+            Start::AfterBlock => self.ahead &= !1,
         }
         let excludes = |shapes: &_| self.filters.iter().any(|filter| filter.excludes(shapes));
-        self.valid = self.chunks.open(self.number, self.ahead, &self.places, excludes);
+        let blocks = self.ahead | 1;
+        self.valid = self.chunks.open(self.number, blocks, &self.places, excludes) & self.ahead;
         if self.valid != 0 && self.chunks.is_excluded {
             self.skipped += u64::from(self.valid.count_ones());
             self.ahead &= !std::mem::take(&mut self.valid);

@@ -8,13 +8,16 @@ use std::ffi::{CStr, c_void};
 
 use super::guard::guard;
 use super::relation::is_system;
+use super::session::check_for_interrupts;
 use super::sys::NodeTag::*;
 use super::{Oid, cache_node, list, sys};
 
 pub enum Act {
     Call(Function),
-    /// An identity column draws from its sequence.
-    NextValue,
+    /// It draws from a sequence, which it must lock unless the transaction has.
+    NextValue {
+        is_locked: bool,
+    },
     /// Its plan is walked apart, with the statement's other plans.
     Subquery,
     LockRows,
@@ -66,8 +69,8 @@ impl Function {
             sys::fmgr_symbol(self.0, &mut library, &mut symbol);
             CStr::from_ptr(symbol.as_ref()?).to_string_lossy()
         };
-        // A function with a SET clause or SECURITY DEFINER goes by this, whatever its language.
-        (symbol != "fmgr_security_definer").then(|| symbol.into())
+        // These run a function with a SET clause or SECURITY DEFINER, and one in SQL.
+        (!["fmgr_security_definer", "fmgr_sql"].contains(&&*symbol)).then(|| symbol.into())
     }
 }
 
@@ -76,16 +79,32 @@ impl Function {
 pub struct Walk<'a> {
     visit: &'a mut dyn FnMut(Act),
     functions: BTreeSet<u32>,
-    types: BTreeSet<u32>,
+    made_types: BTreeSet<u32>,
+    read_types: BTreeSet<u32>,
+    /// The addresses of the nodes of plans, since several may share one.
+    plans: BTreeSet<usize>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(visit: &'a mut dyn FnMut(Act)) -> Self {
-        Self { visit, functions: BTreeSet::new(), types: BTreeSet::new() }
+        let (functions, made_types, read_types, plans) = Default::default();
+        Self { visit, functions, made_types, read_types, plans }
     }
 
     pub(super) fn note(&mut self, act: Act) {
         (self.visit)(act);
+    }
+
+    fn call(&mut self, function: Oid) {
+        if self.functions.insert(function.to_u32()) {
+            self.note(Act::Call(Function(function)));
+        }
+    }
+
+    fn draw_from(&mut self, sequence: Option<Oid>) {
+        // SAFETY: this only reads the backend's own locks.
+        let is_locked = |oid| unsafe { sys::brisk_is_locked(oid, sys::RowExclusiveLock as i32) };
+        self.note(Act::NextValue { is_locked: sequence.is_some_and(is_locked) });
     }
 
     /// Runs `work` for the server, which has been given `walk` by a method below.
@@ -107,13 +126,7 @@ impl<'a> Walk<'a> {
         }
         unsafe extern "C-unwind" fn call(function: Oid, walk: *mut c_void) -> bool {
             // SAFETY: the server passes on what it was given below.
-            unsafe {
-                Walk::resume(walk, |walk| {
-                    if walk.functions.insert(function.to_u32()) {
-                        walk.note(Act::Call(Function(function)));
-                    }
-                })
-            }
+            unsafe { Walk::resume(walk, |walk| walk.call(function)) }
         }
         let node = node.cast::<sys::Node>();
         // SAFETY: as the caller promises. A node's tag gives its type, and the server's walker checks
@@ -121,12 +134,14 @@ impl<'a> Walk<'a> {
         unsafe {
             let Some(tag) = node.as_ref().map(|node| node.type_) else { return };
             match tag {
-                T_Var
-                | T_Const
-                | T_Param
-                | T_CaseTestExpr
-                | T_CoerceToDomainValue
-                | T_SQLValueFunction => return,
+                T_Var | T_Const | T_Param => return self.reading(sys::exprType(node)),
+                T_CaseTestExpr | T_CoerceToDomainValue | T_SQLValueFunction => return,
+                T_FuncExpr if (*node.cast::<sys::FuncExpr>()).funcid == sys::F_NEXTVAL.into() => {
+                    let name =
+                        list::pointers::<sys::Const>((*node.cast::<sys::FuncExpr>()).args).next();
+                    let name = name.filter(|&name| (*name).xpr.type_ == T_Const);
+                    self.draw_from(name.map(|name| ((*name).constvalue.value() as u32).into()));
+                }
                 T_FuncExpr | T_OpExpr | T_DistinctExpr | T_NullIfExpr | T_ScalarArrayOpExpr
                 | T_RowCompareExpr | T_Aggref | T_WindowFunc | T_CoerceViaIO => {
                     sys::check_functions_in_node(node, Some(call), (&raw mut *self).cast());
@@ -145,7 +160,7 @@ impl<'a> Walk<'a> {
                     let types = (*node.cast::<sys::TableFunc>()).coltypes;
                     list::oids(types).for_each(|oid| self.value_of(oid));
                 }
-                T_NextValueExpr => self.note(Act::NextValue),
+                T_NextValueExpr => self.draw_from(Some((*node.cast::<sys::NextValueExpr>()).seqid)),
                 T_SubPlan => self.note(Act::Subquery),
                 T_List | T_TargetEntry | T_WithCheckOption | T_MergeAction | T_NamedArgExpr
                 | T_BoolExpr | T_NullTest | T_BooleanTest | T_CaseExpr | T_CoalesceExpr
@@ -166,28 +181,31 @@ impl<'a> Walk<'a> {
 
     /// Making a value of a type runs the checks of each domain within it.
     pub(super) fn value_of(&mut self, oid: Oid) {
-        if is_system(oid) || !self.types.insert(oid.to_u32()) {
+        if is_system(oid) || !self.made_types.insert(oid.to_u32()) {
             return;
         }
-        // SAFETY: a type that is gone raises an error. The lists are new, and so is the descriptor.
+        self.reading(oid);
+        // SAFETY: a type that is gone has no kind, and the list is a new one.
         unsafe {
-            sys::check_stack_depth();
-            let within = match sys::get_typtype(oid) as u8 {
-                sys::TYPTYPE_DOMAIN => {
-                    self.expression(sys::brisk_domain_checks(oid));
-                    sys::getBaseType(oid)
-                }
-                sys::TYPTYPE_COMPOSITE => {
-                    let columns = sys::lookup_rowtype_tupdesc_copy(oid, -1);
-                    let column = |at| (*sys::brisk_attribute_form(columns, at)).atttypid;
-                    return (0..(*columns).natts).for_each(|at| self.value_of(column(at)));
-                }
-                sys::TYPTYPE_RANGE => sys::get_range_subtype(oid),
-                sys::TYPTYPE_MULTIRANGE => sys::get_multirange_range(oid),
-                _ => sys::get_element_type(oid),
-            };
-            self.value_of(within);
+            if sys::get_typtype(oid) as u8 == sys::TYPTYPE_DOMAIN {
+                self.expression(sys::brisk_domain_checks(oid));
+            }
         }
+        for_types_within(oid, |within| self.value_of(within));
+    }
+
+    /// Any value may reach a built-in function that makes JSON, which calls its type's cast to that.
+    fn reading(&mut self, oid: Oid) {
+        if is_system(oid) || !self.read_types.insert(oid.to_u32()) {
+            return;
+        }
+        let (mut cast, explicit) = (sys::InvalidOid, sys::CoercionContext::COERCION_EXPLICIT);
+        // SAFETY: a type that is gone raises an error.
+        unsafe { sys::find_coercion_pathway(sys::JSONOID, oid, explicit, &mut cast) };
+        if cast != sys::InvalidOid {
+            self.call(cast);
+        }
+        for_types_within(oid, |within| self.reading(within));
     }
 
     /// # Safety
@@ -200,6 +218,10 @@ impl<'a> Walk<'a> {
         // SAFETY: as the caller promises. A node's tag gives its type.
         unsafe {
             let Some(plan) = state.as_ref().map(|state| state.plan) else { return };
+            if !self.plans.insert(state.addr()) {
+                return;
+            }
+            check_for_interrupts();
             macro_rules! walk {
                 ($node:ident: $($($field:ident).+),+) => {{
                     $(self.expression((*plan.cast::<sys::$node>()).$($field).+);)+
@@ -251,6 +273,25 @@ impl<'a> Walk<'a> {
             }
             walk!(Plan: targetlist, qual);
             sys::brisk_walk_plan(state, Some(child), (&raw mut *self).cast());
+        }
+    }
+}
+
+/// Visits the types of a type's parts.
+fn for_types_within(oid: Oid, mut visit: impl FnMut(Oid)) {
+    // SAFETY: a type that is gone raises an error, or has no part. The descriptor is a copy.
+    unsafe {
+        sys::check_stack_depth();
+        match sys::get_typtype(oid) as u8 {
+            sys::TYPTYPE_DOMAIN => visit(sys::getBaseType(oid)),
+            sys::TYPTYPE_COMPOSITE => {
+                let columns = sys::lookup_rowtype_tupdesc_copy(oid, -1);
+                let column = |at| (*sys::brisk_attribute_form(columns, at)).atttypid;
+                (0..(*columns).natts).map(column).for_each(visit);
+            }
+            sys::TYPTYPE_RANGE => visit(sys::get_range_subtype(oid)),
+            sys::TYPTYPE_MULTIRANGE => visit(sys::get_multirange_range(oid)),
+            _ => visit(sys::get_element_type(oid)),
         }
     }
 }

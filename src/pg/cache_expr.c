@@ -80,10 +80,7 @@ has_parameter(Node *node, void *context)
 	return node != NULL && (IsA(node, Param) || expression_tree_walker(node, has_parameter, NULL));
 }
 
-/*
- * Whether a simple condition's operand depends on a subquery or on another row. The planner has
- * computed any other for its estimates, and would have raised its error.
- */
+/* Whether a simple condition's operand takes any computing. */
 bool
 brisk_operand_may_fail(Expr *clause)
 {
@@ -95,7 +92,10 @@ brisk_operand_may_fail(Expr *clause)
 	{
 		Node	   *argument = lfirst(item);
 
-		if (IsA(argument, Param) ? ((Param *) argument)->paramkind != PARAM_EXTERN : has_parameter(argument, NULL))
+		while (IsA(argument, RelabelType))
+			argument = (Node *) ((RelabelType *) argument)->arg;
+		if (!IsA(argument, Var) && !IsA(argument, Const) && !IsA(argument, SQLValueFunction) &&
+			!(IsA(argument, Param) && ((Param *) argument)->paramkind == PARAM_EXTERN))
 			return true;
 	}
 	return false;

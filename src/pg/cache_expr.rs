@@ -28,13 +28,10 @@ pub enum Test {
 
 impl Condition {
     /// # Safety
-    /// The clause is a simple condition of the node, which is being initialised.
-    pub(super) unsafe fn new(clause: *mut sys::Expr, node: *mut sys::PlanState) -> Self {
+    /// The condition was prepared for the node, and the query's memory is current.
+    pub(super) unsafe fn new(raw: *mut sys::BriskCondition, node: *mut sys::PlanState) -> Self {
         // SAFETY: as the caller promises.
-        unsafe {
-            let context = sys::CreateExprContext((*node).state);
-            Self { raw: sys::brisk_prepare_condition(clause, node), context }
-        }
+        Self { raw, context: unsafe { sys::CreateExprContext((*node).state) } }
     }
 
     /// Its place in the scan's own tuple.

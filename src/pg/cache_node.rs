@@ -122,6 +122,8 @@ impl<T> Node<T> {
 struct Scanning<S> {
     /// Null until a row is asked for, which for most partitions under a LIMIT is never.
     scan: *mut S,
+    /// They are prepared at once, under the rights of the user who starts the query.
+    conditions: *mut sys::List,
     alone: Progress,
     /// Null unless the node is part of a parallel query that is running.
     shared: *const Progress,
@@ -168,14 +170,14 @@ impl<S: Scan> Scanning<S> {
             let (plan, state) = ((*node).ss.ps.plan.cast::<sys::CustomScan>(), (*node).ss.ps.state);
             let column =
                 |entry: *mut sys::TargetEntry| (*(*entry).expr.cast::<sys::Var>()).varattno;
-            let condition = |clause| Condition::new(clause, node.cast());
+            let condition = |raw| Condition::new(raw, node.cast());
             let setup = || Setup {
                 reader: BlockReader::open((*node).ss.ss_currentRelation, (*state).es_snapshot),
                 cached: list::integers((*plan).custom_private)
                     .map(|it| it as ColumnNumber)
                     .collect(),
                 columns: pointers((*plan).custom_scan_tlist).map(column).collect(),
-                conditions: pointers((*plan).custom_exprs).map(condition).collect(),
+                conditions: pointers(self.conditions).map(condition).collect(),
                 tuple: OwnTuple(node.cast()),
                 is_worker: sys::ParallelWorkerNumber >= 0,
                 gives_addresses,
@@ -233,7 +235,14 @@ unsafe extern "C-unwind" fn create_scan<S: Scan>(_: *mut sys::CustomScan) -> *mu
         ..Default::default()
     };
     let (scan, alone) = (null_mut::<S>(), Progress::default());
-    let own = Scanning { scan, alone, shared: ptr::null(), has_started: false, others: [0; 3] };
+    let own = Scanning {
+        scan,
+        conditions: null_mut(),
+        alone,
+        shared: ptr::null(),
+        has_started: false,
+        others: [0; 3],
+    };
     // SAFETY: the executor is the caller.
     unsafe { guard(|| Node::create(methods, own)) }
 }
@@ -249,11 +258,16 @@ unsafe extern "C-unwind" fn begin_scan<S: Scan>(
         // Workers rely on their leader to tell the store of the scan, and it may take no part itself.
         let may_have_workers =
             (*(*state).es_plannedstmt).parallelModeNeeded && plan.scan.plan.parallel_safe;
-        if may_have_workers && flags as u32 & sys::EXEC_FLAG_EXPLAIN_ONLY == 0 {
-            guard(|| Node::<Scanning<S>>::own(node).prepare(node, false));
-        }
-        // This checks the rights to the conditions' functions, as for any other scan.
-        guard(|| sys::ExecInitQual(plan.custom_exprs, node.cast()));
+        guard(|| {
+            // This checks the rights to the operators' functions, as for any other scan.
+            sys::ExecInitQual(plan.custom_exprs, node.cast());
+            let own = Node::<Scanning<S>>::own(node);
+            let prepare = |clause| sys::brisk_prepare_condition(clause, node.cast());
+            own.conditions = list::of_pointers(pointers(plan.custom_exprs).map(prepare));
+            if may_have_workers && flags as u32 & sys::EXEC_FLAG_EXPLAIN_ONLY == 0 {
+                own.prepare(node, false);
+            }
+        });
     }
 }
 

@@ -99,10 +99,8 @@ unsafe extern "C-unwind" fn on_query(
 ) -> *mut sys::PlannedStmt {
     // SAFETY: the server is the caller. The arguments go on as they came.
     unsafe {
-        let next = move || match previous().planner {
-            Some(previous) => previous(query, text, options, parameters),
-            None => guard(|| sys::standard_planner(query, text, options, parameters)),
-        };
+        let planner = previous().planner.unwrap_or(sys::bare::standard_planner);
+        let next = move || planner(query, text, options, parameters);
         let is_for_cursor = options as u32 & sys::CURSOR_OPT_FAST_PLAN != 0 && !(*query).hasAggs;
         if is_for_cursor == IS_FOR_CURSOR.get() {
             return next();

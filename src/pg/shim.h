@@ -36,6 +36,7 @@
 #include "optimizer/planner.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
+#include "parser/parse_coerce.h"
 #include "partitioning/partdesc.h"
 #include "postmaster/bgworker.h"
 #include "rewrite/rewriteHandler.h"

@@ -213,9 +213,12 @@ impl BlockReader {
         self.offsets[row]
     }
 
-    /// The snapshot sees what all transactions before this full id have committed.
-    pub fn horizon(&self) -> u64 {
-        self.raw.horizon
+    /// Whether the snapshot is sure to see the rows of an all-visible block, the last of which the
+    /// transaction with this full id made. Only on a standby can it fail to.
+    pub fn sees_rows_of(&self, writer: u64) -> bool {
+        assert!(!self.raw.table.is_null(), "the reader is closed");
+        // SAFETY: the snapshot lasts while the reader is open.
+        writer < self.raw.horizon || !unsafe { (*self.raw.snapshot).takenDuringRecovery }
     }
 
     /// Lets go of the block that was read last.

@@ -32,6 +32,7 @@ pub(crate) fn refuses(bytes: usize, may_fail: bool) -> bool {
 fn note_too_large(bytes: usize) {
     TOO_LARGE.store(bytes, Relaxed);
     NEEDS_CHECK.store(true, Relaxed);
+    let countdown = COUNTDOWN.swap(0, Relaxed);
     // The tests look for this word in the server's log. A backtrace makes large allocations itself.
     let _ = attempt(0, || {
         eprintln!(
@@ -40,6 +41,7 @@ fn note_too_large(bytes: usize) {
         );
         Ok::<_, ()>(())
     });
+    COUNTDOWN.store(countdown, Relaxed);
 }
 
 pub(crate) fn check() {

@@ -28,6 +28,8 @@ use crate::settings;
 /// The rows of all the indexes of one scan may take one part in this many of the memory. The rest is
 /// for sorting them, and for the time when they are both in a worker and in the leader.
 pub const MEMORY_SHARE: usize = 2;
+/// Each takes memory beside its rows.
+const MOST_RIDERS: usize = 32;
 /// A smaller table is read again in less time than it takes to hand its rows over.
 const LEAST_BLOCKS: u32 = 128;
 
@@ -137,5 +139,5 @@ pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
             && trial::wins(&source.beside(rider), &Records::new(rider), workers)
     };
     let later = table.index_oids().into_iter().skip_while(|&oid| oid != index.oid()).skip(1);
-    later.map_while(|oid| table.open_index(oid)).take_while(rides).collect()
+    later.map_while(|oid| table.open_index(oid)).take_while(rides).take(MOST_RIDERS).collect()
 }

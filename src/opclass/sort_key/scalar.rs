@@ -1,6 +1,6 @@
 //! Single values other than text, whose bytes are always exact.
 
-use brisk_keys::{Bytes, Element};
+use brisk_keys::{Bytes, Element, encode};
 
 use crate::opclass::elements;
 use crate::pg::memory::in_temporary_context;
@@ -15,6 +15,8 @@ pub fn write(element: Element, storage: Storage, value: Value, limit: usize, key
         }
         (Element::Numeric, _) => value.with_varlena(|stored| write_numeric(stored, limit, key)),
         (Element::Bytes, _) => value.with_varlena(|bytes| write_groups(bytes, limit, key)),
+        (Element::Bits, _) if value.is_plain_varlena() => write_bits(value, limit, key),
+        (Element::Bits, _) => in_temporary_context(|| write_bits(value, limit, key)),
         _ => {
             let mut bytes = Bytes::new();
             match value.is_plain_varlena() {
@@ -26,6 +28,13 @@ pub fn write(element: Element, storage: Storage, value: Value, limit: usize, key
             write_groups(element.ordered(&bytes), limit, key);
         }
     }
+}
+
+/// A byte holds seven bits, and the group that reaches the limit is the last.
+fn write_bits(value: Value, limit: usize, key: &mut Bytes) {
+    let (mut bytes, (packed, length)) = (Bytes::new(), value.bits());
+    encode::bits(&mut bytes, packed, length.min(limit.saturating_add(16).saturating_mul(7)));
+    write_groups(&bytes, limit, key);
 }
 
 /// Any bytes, fifteen at a time. Each group is padded with zeros, and ends with how many it has.

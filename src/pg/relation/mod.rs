@@ -10,6 +10,7 @@ use std::ops::Deref;
 
 pub use self::index::Index;
 pub use self::named::{Access, with_index};
+pub use self::rows::Partition;
 pub use self::table::{Persistence, Table};
 use super::{Oid, sys};
 

@@ -1,5 +1,7 @@
 //! What a table does with each row that it is given, and so its partitions.
 
+use brisk_memory::BigVec;
+
 use super::{Held, Table};
 use crate::pg::acts::Walk;
 use crate::pg::{Oid, list, sys};
@@ -15,7 +17,7 @@ pub struct Triggers {
     pub have_conditions: bool,
 }
 
-/// A partition at any level, which we may not have locked.
+/// A partition, which we may not have locked.
 pub struct Partition(Oid);
 
 impl Table {
@@ -69,19 +71,42 @@ impl Table {
         }
     }
 
-    /// How many partitions it has at the first level.
-    pub fn fan_out(&self) -> usize {
-        // SAFETY: the relation is open, and a partitioned one has this descriptor.
-        let count = || unsafe { (*sys::RelationGetPartitionDesc(self.0, true)).nparts as usize };
-        if self.is_partitioned() { count() } else { 0 }
+    /// How many partitions it has at all levels, or some number above `most`.
+    pub fn count_partitions(&self, most: usize) -> usize {
+        if !self.is_partitioned() {
+            return 0;
+        }
+        // SAFETY: the relation is open. Its descriptor stays until it is closed, even if it is replaced.
+        let all = unsafe { *sys::RelationGetPartitionDesc(self.0, true) };
+        let mut count = all.nparts as usize;
+        for at in 0..all.nparts as usize {
+            // SAFETY: both arrays have this many items.
+            let (oid, is_leaf) = unsafe { (*all.oids.add(at), *all.is_leaf.add(at)) };
+            if count > most {
+                break;
+            }
+            let parent = (!is_leaf).then(|| Partition(oid).open()).flatten();
+            count += parent.map_or(0, |parent| parent.count_by_catalog(most - count));
+        }
+        count
     }
 
-    /// Those at all levels, as a list in the current memory context. It takes no lock.
+    /// The same, without the descriptor, which the statement may never need.
+    fn count_by_catalog(&self, most: usize) -> usize {
+        let partitions = BigVec::from_iter(self.partitions());
+        partitions.iter().fold(partitions.len(), |count, partition| {
+            let parent =
+                (count <= most && !partition.is_leaf()).then(|| partition.open()).flatten();
+            count + parent.map_or(0, |parent| parent.count_by_catalog(most - count))
+        })
+    }
+
+    /// Those at the next level, as a list in the current memory context. It locks none of them.
     pub fn partitions(&self) -> impl Iterator<Item = Partition> {
-        let (none, no_lock) = (std::ptr::null_mut(), sys::NoLock as sys::LOCKMODE);
-        // SAFETY: the relation is open, and the list is a new one of OIDs that starts with its own.
+        // SAFETY: the relation is open, and the list is a new one of OIDs.
         let all = self.is_partitioned().then(|| unsafe {
-            list::oids(sys::find_all_inheritors(self.oid(), no_lock, none)).skip(1)
+            sys::check_stack_depth();
+            list::oids(sys::find_inheritance_children(self.oid(), sys::NoLock as sys::LOCKMODE))
         });
         all.into_iter().flatten().map(Partition)
     }
@@ -94,10 +119,10 @@ impl Partition {
     }
 
     /// Whether the catalog shows a heap or a partitioned table with no trigger, and with only the checks
-    /// that it inherits from `root`. That takes far less than opening it.
-    pub fn adds_nothing_to(&self, root: &Table) -> bool {
-        // SAFETY: the root is open, and any OID will do.
-        unsafe { sys::brisk_is_bare_table(self.0, (*(*root.0).rd_rel).relchecks.into()) }
+    /// that it inherits from its `parent`. That takes far less than opening it.
+    pub fn adds_nothing_to(&self, parent: &Table) -> bool {
+        // SAFETY: the parent is open, and any OID will do.
+        unsafe { sys::brisk_is_bare_table(self.0, (*(*parent.0).rd_rel).relchecks.into()) }
     }
 
     /// `None` if it is gone, or if that would have to wait. The lock goes when it is closed.

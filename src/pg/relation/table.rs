@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::fmt;
 
+use brisk_memory::BigVec;
+
 use super::{Held, Index, is_private, is_system, printable};
 use crate::pg::{BlockNumber, Oid, list, sys};
 
@@ -141,7 +143,7 @@ impl Table {
     }
 
     /// Opens the indexes of a table that is locked for an insert, in the order of its entries.
-    pub fn open_indexes(&self) -> Vec<Held<Index>> {
+    pub fn open_indexes(&self) -> BigVec<Held<Index>> {
         let lock = sys::RowExclusiveLock as sys::LOCKMODE;
         // SAFETY: the list is a copy, and the table's lock keeps each index from being dropped.
         unsafe {
