@@ -25,6 +25,9 @@ struct Job {
     is_optional: bool,
 }
 
+/// In kilobytes. One more entry in the server's catalog cache can make that ask for this much.
+const GRAIN: u64 = 700;
+
 const EMPTY: &str = "CREATE TABLE t (LIKE source)";
 const FULL: &str = "CREATE TABLE t AS SELECT * FROM source WHERE id <= 20000";
 const LOAD: &str = "INSERT INTO t TABLE source";
@@ -155,18 +158,22 @@ fn limit_memory(server: &Server, session: &Session, spare: Option<u64>) {
 #[test]
 fn under_falling_limits_each_job_steps_aside_or_raises_an_error() {
     let mut server = server();
+    // To read pg_settings in the job's own connection would leave that with free memory.
+    let switches =
+        "SELECT format('SET LOCAL %s = off', name) FROM pg_settings WHERE name ~ '^brisk.enable'";
+    let all_off = server.run(switches).join(";");
     for job in &JOBS {
         let (expected, has_run) = job.run(&mut server, |_, _| {}).unwrap();
         assert!(has_run, "{}", job.statement);
-        for spare in [16_000, 8000, 5500, 3800, 2500, 1200, 500] {
+        for spare in [16_000, 8000, 5500, 3800, 2500, 1300, 800, 300] {
             let ours =
                 job.run(&mut server, |server, session| limit_memory(server, session, Some(spare)));
             if let Some((rows, _)) = ours {
                 assert_eq!(rows, expected, "{}", job.statement);
-            } else if job.is_optional {
+            } else if job.is_optional && spare > GRAIN {
                 let stock = job.run(&mut server, |server, session| {
-                    session.run("SELECT set_config(name, 'off', true) FROM pg_settings WHERE name ~ '^brisk.enable'");
-                    limit_memory(server, session, Some(spare - 300));
+                    session.run(&all_off);
+                    limit_memory(server, session, Some(spare - GRAIN));
                 });
                 assert_eq!(stock, None, "only stock completes in {spare} kB: {}", job.statement);
             }

@@ -92,3 +92,36 @@ fn batches_merges_and_summaries_step_aside_when_memory_is_short() {
     assert!(reader.counter("gin_pages_summarized") > 0);
     check(&mut server);
 }
+
+#[test]
+fn one_large_row_stays_within_temp_file_limit() {
+    let mut server = Server::new();
+    server.run(
+        "CREATE TABLE t AS SELECT ARRAY(SELECT (repeat('x', 400) || i) COLLATE \"C\" FROM generate_series(1, 50000) i) AS a;
+         SET maintenance_work_mem = '4MB'; SET temp_file_limit = '16MB'",
+    );
+    assert!(server.counts("gin_build_stages", "CREATE INDEX ix ON t USING brisk_gin (a)") > 0);
+    assert_eq!(server.inspect("ix", "entries"), 50_000.0);
+}
+
+#[test]
+#[cfg(any(feature = "pg15", feature = "pg16"))]
+fn a_snapshot_that_is_too_old_gets_an_error_and_no_short_answer() {
+    let mut server = Server::with(&["old_snapshot_threshold = 0", "enable_seqscan = off"]);
+    server.run(
+        "CREATE TABLE t AS SELECT i, ARRAY[i] AS a FROM generate_series(1, 1000) i;
+         CREATE INDEX ON t USING brisk_gin (a); CREATE INDEX ON t USING brisk_gist (i)",
+    );
+    let readers = ["a @> '{5}'", "i = 5"].map(|condition| {
+        let (mut reader, query) = (server.connect(), format!("SELECT i FROM t WHERE {condition}"));
+        assert_eq!(reader.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {query}")), ["5"]);
+        (reader, query)
+    });
+    // With a threshold of zero, a snapshot is too old after five seconds.
+    server.run("DELETE FROM t WHERE i < 900");
+    server.run("SELECT pg_sleep(6)");
+    server.run("VACUUM t");
+    for (mut reader, query) in readers {
+        assert_eq!(reader.attempt(&query).unwrap_err().code().code(), "72000", "{query}");
+    }
+}

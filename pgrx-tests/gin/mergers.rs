@@ -40,6 +40,20 @@ fn a_merger_gives_way_to_commands_on_its_database() {
 }
 
 #[test]
+fn a_merger_works_in_a_database_that_takes_no_new_connections() {
+    let mut server = Server::new();
+    server.run("CREATE DATABASE closed");
+    let mut session = Session::open(&server.cluster, "closed");
+    session.run(&format!(
+        "CREATE EXTENSION pg_brisk; CREATE TABLE t (id int, a int[]); CREATE INDEX ix ON t USING brisk_gin (a) {LIMIT}"
+    ));
+    server.run("ALTER DATABASE closed ALLOW_CONNECTIONS false");
+    session.run(&listed("INSERT INTO t SELECT i, ARRAY[i] FROM generate_series(1, 5000) i"));
+    assert_eq!(session.counter("gin_pages_merged"), 0);
+    session.wait_until("SELECT (brisk.inspect('ix') ->> 'pending_pages')::int <= 8");
+}
+
+#[test]
 fn a_merger_finds_a_library_that_was_loaded_by_its_path() {
     let mut server = indexed(&[], LIMIT);
     let library =

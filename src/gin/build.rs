@@ -54,7 +54,7 @@ struct WholeSort<'a> {
 }
 
 impl<'a> WholeSort<'a> {
-    /// Half of the limit is for the gaps in the file. A process may pass the mark by one set of lists.
+    /// Half of the limit is for the gaps in the file. A process may pass the mark by one list.
     fn new(keys: &'a Keys) -> Self {
         let lists = list_bytes(maintenance_work_mem()) as u64;
         let room = TempFile::limit().map_or(u64::MAX, |limit| (limit / 2).saturating_sub(lists));
@@ -106,13 +106,13 @@ impl Recipe for WholeSort<'_> {
             let keys = self.keys;
             scratch.run(|| keys.gin.extract(row, |key| lists.add(keys, key, tid.item())));
             if lists.postings.footprint() >= *memory {
-                *written += lists.drain(keys, sorter);
+                *written += lists.drain_up_to(self.room - *written, keys, sorter);
             }
         }
     }
 
     fn finish(&self, mut space: Space, sorter: &mut Sorter) {
-        space.lists.drain(self.keys, sorter);
+        space.lists.drain_up_to(self.room.saturating_sub(space.written), self.keys, sorter);
     }
 }
 

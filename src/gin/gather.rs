@@ -46,12 +46,19 @@ impl Lists {
         2 * self.postings.footprint()
     }
 
-    /// Returns the bytes of the records.
-    pub fn drain(&mut self, keys: &Keys, sorter: &mut Sorter) -> u64 {
+    pub fn drain(&mut self, keys: &Keys, sorter: &mut Sorter) {
+        self.drain_up_to(u64::MAX, keys, sorter);
+    }
+
+    /// Returns the bytes of the records. Once they reach `most`, the other lists are dropped.
+    pub fn drain_up_to(&mut self, most: u64, keys: &Keys, sorter: &mut Sorter) -> u64 {
         self.postings.settle().unwrap_or_else(|refusal| refusal.raise());
         let (postings, mut items, mut record) = (self.postings.take(), BigVec::new(), vec![]);
         let mut bytes = 0;
         for number in 0..postings.len() {
+            if bytes >= most {
+                break;
+            }
             let mut write = |items: &mut BigVec<Item>| {
                 check_for_interrupts();
                 items.sort_unstable();

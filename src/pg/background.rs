@@ -77,6 +77,7 @@ pub unsafe fn run(work: fn(&Index) -> bool) {
         let mut goes_on = true;
         while std::mem::take(&mut goes_on) {
             sys::StartTransactionCommand();
+            sys::brisk_answer_to(sys::brisk_database_owner());
             // Its writes add no row, so they can conflict with nothing.
             sys::XactIsoLevel = sys::XACT_READ_COMMITTED as i32;
             if sys::ConditionalLockRelationOid(job.table, TABLE_LOCK)

@@ -43,6 +43,11 @@ unsafe extern "C-unwind" fn search<M: Method>(
             if let Some(query) = Query::new(&scan) {
                 M::search(&scan, &query, &mut bitmap);
             }
+            // Under `old_snapshot_threshold`, VACUUM may have removed entries that the snapshot needs.
+            #[cfg(any(feature = "pg15", feature = "pg16"))]
+            if sys::old_snapshot_threshold >= 0 && (*(*scan.raw).xs_snapshot).lsn != 0 {
+                sys::TestForOldSnapshot_impl((*scan.raw).xs_snapshot, scan.index.0);
+            }
             bitmap.added
         })
     }

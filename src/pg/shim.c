@@ -140,7 +140,7 @@ brisk_connect_worker(Oid database)
 	/* Before 18, the usual handler would exit at once, whatever we were doing. */
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
-	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 }
 
 /* One call, because each crossing from Rust costs a sigsetjmp. */
@@ -162,6 +162,9 @@ brisk_lock_gist_page(Relation index, BlockNumber block, int mode, Snapshot snaps
 	if (snapshot != NULL)
 		PredicateLockPage(index, block, snapshot);
 	gistcheckpage(index, buffer);
+#if PG_VERSION_NUM < 170000
+	TestForOldSnapshot(snapshot, index, page);
+#endif
 	return (BriskLockedPage) {page, BufferGetLSNAtomic(buffer), buffer};
 }
 

@@ -66,6 +66,11 @@ impl Table {
         self.blocks() <= unsafe { sys::NBuffers } as BlockNumber / 4
     }
 
+    /// Whether some column has a value for the rows that are older than it, which they do not store.
+    pub fn has_missing_values(&self) -> bool {
+        self.columns().any(|(_, column)| column.atthasmissing)
+    }
+
     /// How many rows the planner would expect.
     pub fn estimated_rows(&self) -> f64 {
         let (mut blocks, mut rows, mut visible) = (0, 0.0, 0.0);
