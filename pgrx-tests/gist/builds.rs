@@ -93,6 +93,17 @@ fn rows_that_no_temporary_file_may_hold_are_inserted() {
 }
 
 #[test]
+fn a_default_that_rows_do_not_store_counts_against_temp_file_limit() {
+    let mut server = Server::new();
+    server.run(
+        "CREATE TABLE t AS SELECT generate_series(1, 20000) AS id; ALTER TABLE t ADD note text DEFAULT repeat('x', 400);
+         SET maintenance_work_mem = '1MB'; SET temp_file_limit = '5MB'",
+    );
+    assert!(server.counts("gist_inserts", "CREATE INDEX ix ON t USING brisk_gist (id, note)") > 0);
+    assert_eq!(server.inspect("ix", "entries"), 20_000.0);
+}
+
+#[test]
 fn commands_that_rebuild() {
     let mut server = Server::new();
     load(&mut server, 20_000);

@@ -127,3 +127,42 @@ fn open_ranges_stay_in_the_order_of_their_starts() {
         });
     }
 }
+
+#[test]
+fn pages_that_hold_only_a_few_long_keys_still_make_a_shallow_tree() {
+    let mut server = Server::new();
+    server.run(NOISE);
+    server.run(r#"CREATE TYPE texts AS RANGE (subtype = text, collation = "C")"#);
+    let bound = |length: usize, number: &str| {
+        format!("noise(1, {length}) || lpad(({number})::text, 5, '0')")
+    };
+    for (key, columns) in [
+        ("noise(1, 1200)".to_owned(), "a, k"),
+        (format!("texts({}, NULL)", bound(2200, "i")), "a, k"),
+        (format!("texts({}, NULL)", bound(2200, "999 - i")), "a"),
+        (format!("texts(NULL, {})", bound(2200, "i")), "a"),
+        (format!("texts({}, {})", bound(1200, "999 - i"), bound(1200, "999 + i")), "a"),
+        ("int4range(i, i + 10)".to_owned(), "a, k) INCLUDE (pad"),
+    ] {
+        let rows = format!(
+            "SELECT {key} AS a, NULL::int AS k, noise(2, 3000) AS pad FROM generate_series(1, 400) i"
+        );
+        however_made(&mut server, &rows, columns, |server, way| {
+            let (depth, pages) = (server.inspect("ix", "depth"), server.inspect("ix", "pages"));
+            assert!(
+                depth <= 12.0 && pages < 800.0,
+                "{depth} levels and {pages} pages, {way}, for {key}"
+            );
+        });
+    }
+}
+
+#[test]
+fn a_downlink_leaves_room_for_another_class() {
+    let mut server = Server::new();
+    server.run(&format!("{NOISE}; CREATE EXTENSION pg_trgm; SELECT brisk.mirror()"));
+    let rows = r#"SELECT noise(1, 1000) || noise(i, 30) COLLATE "C" AS a, noise(i, 600) AS c FROM generate_series(1, 200) i"#;
+    however_made(&mut server, rows, "a, c gist_trgm_ops (siglen = 2024)", |server, _| {
+        assert_eq!(server.inspect("ix", "entries"), 200.0);
+    });
+}

@@ -252,3 +252,17 @@ fn a_nearest_first_scan_keeps_to_work_mem() {
         assert!(found == expected, "{plan:?}");
     }
 }
+
+#[test]
+fn what_a_class_makes_of_each_operand_does_not_add_up() {
+    let mut server = Server::new();
+    server.run(
+        "CREATE EXTENSION pg_trgm; SELECT brisk.mirror();
+         CREATE TABLE t AS SELECT md5(i::text) AS k FROM generate_series(1, 2500) i;
+         CREATE INDEX ON t USING brisk_gist (k gist_trgm_ops)",
+    );
+    let patterns = "ARRAY(SELECT left(md5(i::text), 8) FROM generate_series(1, 2000) i)";
+    let megabytes =
+        growth(&server, "", &format!("SELECT count(*) FROM t WHERE k ~ ANY ({patterns})"));
+    assert!(megabytes < 20.0, "{megabytes} MB");
+}

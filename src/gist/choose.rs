@@ -16,6 +16,8 @@ const CROWD: usize = 16;
 const SAMPLE: (usize, usize) = (5, 2);
 /// A prime above the number of tuples on any page, so that its multiples visit them all.
 const STRIDE: usize = 2053;
+/// Multiplying by this spreads neighbouring numbers over the high bits.
+const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
 pub struct Chooser<'a> {
     columns: &'a [Column],
@@ -63,7 +65,9 @@ impl<'a> Chooser<'a> {
             }
         }
         // Always taking the same one of equals would leave the others half empty for good.
-        candidates[self.chance() % candidates.len()]
+        // The same draw on every level would send all rows down a few paths.
+        let draw = (self.chance() as u64 ^ page.tuple(1).tid().0 >> 16).wrapping_mul(SCATTER) >> 40;
+        candidates[draw as usize % candidates.len()]
     }
 
     /// The downlinks that the entry touches in the first column, or else the nearest.
@@ -80,7 +84,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn chance(&self) -> usize {
-        (self.entry.tuple().tid().0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40) as usize
+        (self.entry.tuple().tid().0.wrapping_mul(SCATTER) >> 40) as usize
     }
 
     /// Whether the entry touches `downlink` in this column, or both have NULL or an empty range.

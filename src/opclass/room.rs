@@ -7,7 +7,7 @@
 use brisk_keys::{Bytes, Domain};
 use smallvec::SmallVec;
 
-use crate::pg::gist_support::stored_length;
+use crate::pg::gist_support::{bytea_columns, stored_length};
 use crate::pg::relation::Index;
 
 /// The keys of all columns together. Three such tuples fit on a page.
@@ -37,8 +37,13 @@ impl Room {
         out: &mut Bytes,
         start: usize,
     ) {
-        let room = self.room_for(column, index.key_columns());
+        let mut room = self.room_for(column, index.key_columns());
         let mut length = out.len() - start;
+        if KEY_HEADER + length > COLUMN_BYTES {
+            // We never see the keys of other classes, so each is left an even share.
+            let share = TUPLE_BYTES / index.key_columns() - COLUMN_BYTES;
+            room -= share * (index.key_columns() - bytea_columns(index).count());
+        }
         if KEY_HEADER + length > room {
             length = stored_length(index, &out[start..]);
         }

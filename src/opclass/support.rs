@@ -13,8 +13,13 @@ use brisk_memory::BigVec;
 use super::{Column, Room};
 use crate::pg::fmgr::{Call, export};
 use crate::pg::gist_support::{Entry, KeyOrder, Side};
+use crate::pg::page::Page;
 use crate::pg::value::{Storage, Value};
 use crate::pg::{Oid, range};
+
+/// Where a split's last column is NULL throughout, core moves one tuple less than half. Of fewer than
+/// this many, that leaves a full page, or moves none and never ends.
+const FEW_TUPLES: usize = 6;
 
 export! {
     brisk_range_compress => |call| compress_ranges(call, Family::Range),
@@ -114,8 +119,12 @@ fn picksplit(call: &Call) -> Value<'_> {
 
     // Two equal unions make core try the next column. If there is none, it keeps this division,
     // and for an index of several columns it computes the unions again.
-    let defers =
-        !split.separates && entries[0].index().is_some_and(|index| index.key_columns() > 1);
+    let is_lopsided = |last: usize| {
+        let has_null = |page: Page| page.tuples().any(|tuple| tuple.lacks(last));
+        entries.len() < FEW_TUPLES && entries[0].page().is_some_and(has_null)
+    };
+    let columns = entries[0].index().map_or(1, |index| index.key_columns());
+    let defers = !split.separates && columns > 1 && !is_lopsided(columns - 1);
     let side = |members| {
         let united: &[usize] = if defers { &split.order } else { members };
         Side { members, union: hull(&column, united.iter().map(|&at| keys[at])) }

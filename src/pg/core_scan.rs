@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use brisk_memory::BigVec;
 use smallvec::SmallVec;
 
-use super::memory::Scratch;
+use super::memory::{self, Scratch};
 use super::page::Page;
 use super::relation::Index;
 use super::scan::{Bitmap, ScanDesc, ScanKey};
@@ -15,7 +15,7 @@ use super::value::Value;
 use super::{OffsetNumber, Oid, sys};
 
 /// An opclass may keep what it makes of an operand with its function. This many operands of a list
-/// get a copy of the function each, and the rest share those.
+/// get a copy of the function each, and the rest take turns with one more.
 const MOST_COPIES: usize = 1024;
 
 /// Holds nothing but memory, which goes with the context that was current when it was made.
@@ -153,12 +153,16 @@ pub struct Question {
     /// Has never been called, and so remembers nothing.
     function: sys::FmgrInfo,
     copies: BigVec<sys::FmgrInfo>,
+    /// The operand that has the last copy, and the memory of what that remembers.
+    last: Option<(usize, Scratch)>,
+    memory: sys::MemoryContext,
     scratch: Scratch,
 }
 
 impl Question {
     fn new(key: &ScanKey, function: sys::FmgrInfo) -> Self {
-        Self { key: key.0, function, copies: BigVec::new(), scratch: Scratch::new() }
+        let (copies, memory) = (BigVec::new(), function.fn_mcxt);
+        Self { key: key.0, function, copies, last: None, memory, scratch: Scratch::new() }
     }
 
     /// Whether `key` may match the operand that has this number in its list, and if so whether the
@@ -179,9 +183,17 @@ impl Question {
     ) -> (sys::Datum, bool) {
         assert_eq!(key.column + 1, self.key.sk_attno as usize);
         check_for_interrupts();
-        let copy = number % MOST_COPIES;
+        let copy = number.min(MOST_COPIES);
         if copy >= self.copies.len() {
             self.copies.resize(copy + 1, self.function);
+        }
+        if copy == MOST_COPIES && self.last.as_ref().is_none_or(|last| last.0 != number) {
+            // SAFETY: that context lasts for the scan.
+            let first = || (number, unsafe { memory::within(self.memory, Scratch::new) });
+            let (last, memory) = self.last.get_or_insert_with(first);
+            // SAFETY: this only reads a variable.
+            let fn_mcxt = memory.run(|| unsafe { sys::CurrentMemoryContext });
+            (*last, self.copies[copy]) = (number, sys::FmgrInfo { fn_mcxt, ..self.function });
         }
         let (function, mut entry) = (&mut self.copies[copy], key.entry);
         let sys::ScanKeyData { sk_collation, sk_strategy, sk_subtype, .. } = self.key;

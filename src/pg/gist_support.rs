@@ -49,20 +49,25 @@ impl Entry {
 /// `TOAST_INDEX_TARGET`, at the most: the server compresses any longer key for a tuple.
 const LONGEST_PLAIN_KEY: usize = PAGE_BYTES / 16;
 
+/// The key columns that are stored as byteas, as ours are.
+pub fn bytea_columns(index: &Index) -> impl Iterator<Item = &sys::FormData_pg_attribute> {
+    // SAFETY: the index is open, and has each of these columns.
+    let form = |column| unsafe { &*sys::brisk_attribute_form(index.descriptor(), column as i32) };
+    (0..index.key_columns()).map(form).filter(|form| form.atttypid == sys::BYTEAOID)
+}
+
 /// At most how many bytes `key` takes after its header, in any bytea key column of `index`.
 pub fn stored_length(index: &Index, key: &[u8]) -> usize {
     unsafe extern "C-unwind" {
         fn toast_compress_datum(value: sys::Datum, method: c_char) -> sys::Datum;
     }
     let mut methods = Vec::new();
-    for column in 0..index.key_columns() {
-        // SAFETY: the index has this column.
-        let form = unsafe { &*sys::brisk_attribute_form(index.descriptor(), column as i32) };
-        let compresses = [sys::TYPSTORAGE_EXTENDED, sys::TYPSTORAGE_MAIN];
-        match form.atttypid == sys::BYTEAOID {
-            true if !compresses.contains(&(form.attstorage as u8)) => return key.len(),
-            true if !methods.contains(&form.attcompression) => methods.push(form.attcompression),
-            _ => {}
+    for form in bytea_columns(index) {
+        if ![sys::TYPSTORAGE_EXTENDED, sys::TYPSTORAGE_MAIN].contains(&(form.attstorage as u8)) {
+            return key.len();
+        }
+        if !methods.contains(&form.attcompression) {
+            methods.push(form.attcompression);
         }
     }
     let compressed = |method| {

@@ -134,6 +134,11 @@ impl<'a> Tuple<'a> {
         self.info() & sys::INDEX_NULL_MASK != 0
     }
 
+    /// Whether this column is NULL.
+    pub fn lacks(self, column: usize) -> bool {
+        self.has_nulls() && self.0[HEADER + column / 8] >> (column % 8) & 1 == 0
+    }
+
     #[inline(always)]
     pub fn has_varying_widths(self) -> bool {
         self.info() & sys::INDEX_VAR_MASK != 0

@@ -83,7 +83,9 @@ pub fn split(domain: &Domain, keys: &[Extent], growing: bool) -> Split {
         growing && ranks.is_sorted_by_key(|r| r.lo) && ranks[0].lo < ranks[count - 1].lo;
     let share = |share: f64| ((count as f64 * share) as usize).clamp(1, count - 1);
     let target = share(if ascending { ASCENDING_FILL } else { 0.5 });
-    let cuts = share(MIN_SHARE)..=target.max(share(1.0 - MIN_SHARE));
+    // A page that gives up only one key is still full, and splits again at its next insert.
+    let least = share(MIN_SHARE).max(2.min(count / 2));
+    let cuts = least..=target.max(share(1.0 - MIN_SHARE));
 
     // Scalars take a clean cut however uneven: a value then lies on one page, or has its pages to
     // itself, and those are divided by the next column.

@@ -9,10 +9,10 @@ use crate::pg::am::{Built, Inserter as _};
 use crate::pg::core_gist;
 use crate::pg::heap::Source;
 use crate::pg::memory::Scratch;
-use crate::pg::session::maintenance_work_mem;
 use crate::pg::temp_file::TempFile;
 
-/// The entries take at most this many times their table's size, unless an expression makes them.
+/// The entries take at most this many times their table's size, unless an expression makes them, or
+/// the default of a column that its rows are older than.
 const GROWTH: u64 = 4;
 const EXPRESSION_GROWTH: u64 = 64;
 /// The share of the limit that entries may take. The rest is for the file's part-filled blocks.
@@ -27,7 +27,8 @@ pub trait Measured: Recipe {
 
 /// The limit, if the build may come up against it.
 pub fn limit_for(source: &Source) -> Option<u64> {
-    let growth = if source.index.is_plain() { GROWTH } else { EXPRESSION_GROWTH };
+    let is_stored = source.index.is_plain() && !source.table.has_missing_values();
+    let growth = if is_stored { GROWTH } else { EXPRESSION_GROWTH };
     TempFile::limit().filter(|&limit| limit < growth * core_gist::table_bytes(source.table))
 }
 
@@ -38,7 +39,7 @@ pub fn run<R: Measured, S: Sink>(
     open: impl Fn(&Totals) -> S,
 ) -> Built {
     Phase::Scanning.enter();
-    let mut memory = maintenance_work_mem();
+    let mut memory = crate::build::memory(1);
     let (mut space, mut scratch) = (recipe.space(&mut memory), Scratch::new());
     let (file_bytes, arena_bytes) = ((limit as f64 * FILE_SHARE) as usize, memory / ARENA_SHARE);
     let (sorter, mut room) = match file_bytes > memory {
