@@ -3,6 +3,7 @@
 use postgres::error::SqlState;
 
 use super::harness::{Server, Session};
+use super::oracle::growth;
 
 const SCHEMA: &str = "
     CREATE EXTENSION amcheck;
@@ -200,4 +201,24 @@ fn whichever_allocation_fails_first_the_job_steps_aside_or_raises_an_error() {
         }
     }
     assert!(errors > 3 * JOBS.len(), "only {errors} runs failed");
+}
+
+#[test]
+fn what_an_expression_keeps_in_a_context_of_its_own_goes_with_its_row() {
+    let mut server = Server::with(&["max_parallel_maintenance_workers = 0", "brisk.eager = on"]);
+    server.run(
+        "CREATE TABLE t AS SELECT i, ARRAY[i] AS a FROM generate_series(1, 60000) i;
+         SELECT brisk.cache('t', '{i}')",
+    );
+    // To append to an array expands it, which takes a context of a kilobyte.
+    for (counter, sql) in [
+        ("btree_builds", "CREATE INDEX ON t ((a || 1))"),
+        ("btree_builds", "CREATE INDEX ON t (a) WHERE cardinality(a || 1) > 0"),
+        ("gin_builds", "CREATE INDEX ON t USING brisk_gin ((a || 1))"),
+        ("cache_scans", "SELECT i FROM t WHERE cardinality('{1}'::int[] || i) = 0"),
+    ] {
+        assert_eq!(server.counts(counter, sql), 1, "{sql}");
+        let megabytes = growth(&server, "SET enable_seqscan = on", sql);
+        assert!(megabytes < 30.0, "{megabytes} MB: {sql}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::harness::Session;
+use super::harness::{Server, Session};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Plan {
@@ -124,4 +124,20 @@ impl Session {
         }
         self.run("RESET brisk.enable_gist_scan");
     }
+}
+
+/// By how many megabytes `sql` raises the peak of the connection's private memory.
+pub fn growth(server: &Server, setup: &str, sql: &str) -> f64 {
+    let peak = |session: &mut Session| {
+        session.number(
+            r"SELECT (substring(s FROM 'VmHWM:\s*(\d+)')::int - substring(s FROM 'RssShmem:\s*(\d+)')::int) / 1024.0
+              FROM pg_read_file('/proc/self/status') s",
+        )
+    };
+    let mut session = server.connect();
+    session.prefer(Plan::Plain);
+    session.run(setup);
+    let before = peak(&mut session);
+    session.run(sql);
+    peak(&mut session) - before
 }

@@ -66,6 +66,18 @@ run_tests() {
     USER=$(id -un) cargo pgrx test "pg$PG" ${TEST:+"$TEST"} "${options[@]}" "$@"
 }
 
+clippy() {
+    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade "$@" -- -D warnings
+}
+
+# Compares the errors in pgrx-tests/misuses.rs with the comments there, as lists of line:kind.
+check_misuses() {
+    say "checking that misuses do not compile"
+    diff <(grep -no '//~ .*' pgrx-tests/misuses.rs | sed 's|//~ ||') \
+        <(clippy --features misuses --message-format short --color never 2>&1 |
+            sed -nE 's/^.*misuses\.rs:([0-9]+):[0-9]+: error(\[|: )(E[0-9]+|lifetime).*/\1:\3/p' | sort -nu)
+}
+
 # Installs the test build into a private PostgreSQL $1, for pg_upgrade to start from.
 prepare_old_server() {
     local PG=$1
@@ -125,7 +137,8 @@ lint)
     need_packages shellcheck
     say "running rustfmt, clippy and shellcheck"
     cargo fmt --all --check
-    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade -- -D warnings
+    clippy
+    check_misuses
     shellcheck -x scripts/*.sh .ci/run
     ;;
 *)

@@ -1,6 +1,8 @@
 //! pg_brisk: indexes that are quick to build and cheap to keep current.
 //! `docs/architecture.md` describes the parts and the rules between them.
 
+#![deny(unsafe_code)]
+
 mod api;
 mod batch;
 mod btree;
@@ -15,7 +17,7 @@ mod settings;
 mod stats;
 
 // pgrx's macros look for the guard here.
-use pg::guard as ffi;
+use pg::ffi::guard as ffi;
 
 pgrx::pg_module_magic!(name, version);
 
@@ -25,10 +27,12 @@ static _ALLOCATOR: brisk_memory::Allocator = brisk_memory::Allocator;
 
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
-    brisk_memory::report_with(|refusal| pg::error::Error::out_of_memory(refusal.0).raise());
+    brisk_memory::report_with(|refusal| pg::ffi::error::Error::out_of_memory(refusal.0).raise());
     settings::register();
     batch::install::<btree::Btrees>();
-    pg::build_hooks::install::<btree::Btrees, hash::HashIndexes>();
+    build::reach::install();
+    btree::install();
+    build::reach::take_builds::<hash::HashIndexes>();
     cache::install();
     stats::install();
 }
@@ -39,3 +43,7 @@ mod server_tests;
 
 #[cfg(test)]
 use server_tests::pg_test;
+
+#[cfg(feature = "misuses")]
+#[path = "../pgrx-tests/misuses.rs"]
+mod misuses;

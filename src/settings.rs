@@ -122,7 +122,7 @@ pub fn register() {
         );
     }
     #[cfg(feature = "pg_test")]
-    crate::pg::session::define_failing_allocations(c"brisk.fail_allocations_from");
+    crate::pg::process::session::define_failing_allocations(c"brisk.fail_allocations_from");
     switch(
         c"brisk.eager",
         c"Takes every fast path that is safe, even where it cannot win.",
@@ -157,5 +157,5 @@ pub fn register() {
         GucContext::Sighup,
         GucFlags::UNIT_KB,
     );
-    crate::pg::session::reserve_settings(c"brisk");
+    crate::pg::process::session::reserve_settings(c"brisk");
 }

@@ -1,12 +1,13 @@
 //! This connection's counters, which `brisk.stats` shows.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::pg::session;
+use crate::pg::hooks::transaction::EXITS;
 use crate::settings;
 
 pub fn install() {
-    session::at_exit(|| {
+    EXITS.subscribe(|| {
         if !settings::LOG_COUNTERS.get() {
             return;
         }

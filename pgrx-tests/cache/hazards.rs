@@ -170,4 +170,6 @@ fn a_scan_that_keeps_stopping_early_starts_in_the_heap() {
     };
     server.matches_heap(&query(75));
     assert_eq!(server.blocks(&query(5))[1], 4);
+    // No row is lost or repeated where the parts of the first block meet.
+    server.matches_heap("SELECT (SELECT sum(id) FROM (SELECT id FROM t WHERE id >= i % 2 LIMIT i) few) FROM generate_series(1, 300) i");
 }

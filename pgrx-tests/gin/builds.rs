@@ -1,7 +1,5 @@
 //! Sorted builds.
 
-use std::thread;
-
 use super::{BITMAP, Server, check, generate, indexed, insert, listed};
 
 #[test]
@@ -111,17 +109,22 @@ fn partial_expression_partitioned_and_rebuilt() {
 fn a_concurrent_build_takes_in_rows_that_arrive_meanwhile() {
     let mut server = Server::new();
     server.run(&format!("CREATE TABLE t AS {}; LOAD 'pg_brisk'", generate(1, 30_000)));
-    let mut writer = server.connect();
-    thread::scope(|scope| {
-        let build =
-            scope.spawn(|| server.run("CREATE INDEX CONCURRENTLY ix ON t USING brisk_gin (a)"));
-        while !build.is_finished() {
-            writer.run(&format!(
-                "{}; UPDATE t SET a = a || 777 WHERE id = (random() * 1000)::int",
-                insert(1, 100)
-            ));
-        }
-    });
+    let (mut writer, mut reader) = (server.connect(), server.connect());
+    let write = format!("{}; UPDATE t SET a = a || 777 WHERE id % 10 = 0", insert(1, 3000));
+    writer.run(&format!("BEGIN; {write}"));
+    reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM t");
+    let build = server
+        .connect()
+        .block_on("CREATE INDEX CONCURRENTLY ix ON t USING brisk_gin (a)", &mut server);
+    writer.run("COMMIT");
+    server.wait_until(
+        "SELECT phase = 'waiting for old snapshots' FROM pg_stat_progress_create_index",
+    );
+    assert!(
+        writer.counts("gin_rows_listed", &format!("{write}; DELETE FROM t WHERE id % 3 = 0")) > 0
+    );
+    reader.run("COMMIT");
+    build.finish().0.unwrap();
     check(&mut server);
 }
 

@@ -5,28 +5,13 @@ use std::time::{Duration, Instant};
 use postgres::error::SqlState;
 
 use super::{Plan, Server, Session};
+use crate::server_tests::oracle::growth;
 
 const BOXES: &str = "
     CREATE TABLE t AS SELECT i % 100 AS a, point(i % 200, i / 200) AS p, circle(point(i % 200, i / 200), 0.5) AS c
     FROM generate_series(1, 20000) i;
     CREATE TABLE o AS SELECT box(point(37 * i % 200, 37 * i / 200), point(37 * i % 200 + 3, 37 * i / 200 + 1)) AS v
     FROM generate_series(1, 400) i";
-
-/// By how many megabytes `sql` raises the peak of the connection's private memory.
-fn growth(server: &Server, setup: &str, sql: &str) -> f64 {
-    let peak = |session: &mut Session| {
-        session.number(
-            r"SELECT (substring(s FROM 'VmHWM:\s*(\d+)')::int - substring(s FROM 'RssShmem:\s*(\d+)')::int) / 1024.0
-              FROM pg_read_file('/proc/self/status') s",
-        )
-    };
-    let mut session = server.connect();
-    session.prefer(Plan::Plain);
-    session.run(setup);
-    let before = peak(&mut session);
-    session.run(sql);
-    peak(&mut session) - before
-}
 
 #[track_caller]
 fn is_cancelled_promptly(session: &mut Session, query: &str) {

@@ -1,15 +1,22 @@
 //! The SQL interface. `sql/` declares every object, so that an upgrade script can say the same.
 
+use std::ffi::CStr;
+
+use brisk_memory::BigVec;
 use pgrx::iter::TableIterator;
 use pgrx::{extension_sql_file, name, pg_extern};
 
-use crate::pg::error::{Code, Error};
-use crate::pg::fmgr::{Call, export};
-use crate::pg::relation::{self, Access, Index, Table};
-use crate::pg::session;
-use crate::pg::statement::Reader;
-use crate::pg::value::Value;
-use crate::pg::{Oid, cache_catalog};
+use crate::pg::data::value::Value;
+use crate::pg::exec::insertion::Reader;
+use crate::pg::ffi::call::export;
+use crate::pg::ffi::error::{Code, Error};
+use crate::pg::process::session;
+use crate::pg::process::user::as_owner_of;
+use crate::pg::relation::handle::Lock;
+use crate::pg::relation::index::Index;
+use crate::pg::relation::named::with_index;
+use crate::pg::relation::table::Table;
+use crate::pg::{BlockNumber, Oid};
 use crate::{batch, cache, gin, gist, stats};
 
 extension_sql_file!("../../sql/schema.sql", name = "schema", bootstrap);
@@ -20,38 +27,52 @@ extension_sql_file!("../../sql/cache.sql", name = "cache");
 extension_sql_file!("../../sql/advise.sql", name = "advise");
 
 export! {
-    brisk_verify => verify,
-    brisk_inspect => inspect,
-    brisk_flush => flush,
-    brisk_cache => |call| {
-        let names = brisk_memory::BigVec::from_iter(call.argument(1).all_elements());
-        Value::from_word(cache::cache(call.argument(0).oid(), &names))
-    },
-    brisk_uncache => |call| Value::from_word(cache::uncache(call.argument(0).oid()).into()),
-    brisk_cache_status => |call| Value::from_json(cache::status(call.argument(0).oid())),
-    brisk_table_column_in => cache_catalog::parse_table_column,
-    brisk_table_column_out => cache_catalog::print_table_column,
-    brisk_announce_definitions => cache_catalog::announce_change,
-}
-
-fn verify(call: &Call) -> Value<'_> {
-    with_our_index(call.argument(0).oid(), Access::Read, |table, index| {
-        match gin::recognizes(index) {
+    fn brisk_verify(_call, index: Oid) {
+        with_our_index(index, Lock::Select, |table, index| match gin::recognizes(index) {
             true => gin::verify(table, index),
             false => gist::verify(table, index),
-        }
-    });
-    Value::from_word(0)
+        });
+        Value::Word(0)
+    }
+
+    fn brisk_inspect(call, index: Oid) {
+        with_our_index(index, Lock::Select, |_, index| match gin::recognizes(index) {
+            true => Value::from_json(call.memory(), gin::inspect(index)),
+            false => Value::from_json(call.memory(), gist::inspect(index)),
+        })
+    }
+
+    fn brisk_flush(_call, index: Oid) {
+        Value::Word(flush(index).into())
+    }
+
+    fn brisk_cache(call, table: Oid, names: Value<'a>) {
+        Value::Word(cache::cache(table, &BigVec::from_iter(names.all_elements(call.memory()))))
+    }
+
+    fn brisk_uncache(_call, table: Oid) {
+        Value::Word(cache::uncache(table).into())
+    }
+
+    fn brisk_cache_status(call, table: Oid) {
+        Value::from_json(call.memory(), cache::status(table))
+    }
+
+    fn brisk_table_column_in(_call, name: &'a CStr) {
+        Value::Word(cache::TableColumn::parse(name).0)
+    }
+
+    fn brisk_table_column_out(call, word: u64) {
+        Value::from_c_string(call.memory(), &cache::TableColumn(word).print())
+    }
+
+    fn brisk_announce_definitions(_call) {
+        cache::announce_definitions();
+        Value::Word(0)
+    }
 }
 
-fn inspect(call: &Call) -> Value<'_> {
-    with_our_index(call.argument(0).oid(), Access::Read, |_, index| match gin::recognizes(index) {
-        true => Value::from_json(gin::inspect(index)),
-        false => Value::from_json(gist::inspect(index)),
-    })
-}
-
-fn flush(call: &Call) -> Value<'_> {
+fn flush(index: Oid) -> BlockNumber {
     if session::is_standby() {
         Error::new(
             Code::ERRCODE_READ_ONLY_SQL_TRANSACTION,
@@ -60,16 +81,10 @@ fn flush(call: &Call) -> Value<'_> {
         .hint("Run brisk.flush() on the primary.")
         .raise();
     }
-    let pages =
-        with_our_index(
-            call.argument(0).oid(),
-            Access::Write,
-            |table, index| match gin::recognizes(index) {
-                true => session::as_owner_of(table, || gin::flush(index)),
-                false => 0,
-            },
-        );
-    Value::from_word(pages.into())
+    with_our_index(index, Lock::Insert, |table, index| match gin::recognizes(index) {
+        true => as_owner_of(table, || gin::flush(index)),
+        false => 0,
+    })
 }
 
 #[pg_extern(sql = false)]
@@ -77,9 +92,9 @@ fn brisk_counters() -> TableIterator<'static, (name!(name, &'static str), name!(
     TableIterator::new(stats::ALL.iter().map(|&(name, counter)| (name, counter.get() as i64)))
 }
 
-fn with_our_index<T>(oid: Oid, access: Access, work: impl FnOnce(&Table, &Index) -> T) -> T {
+fn with_our_index<T>(oid: Oid, lock: Lock, work: impl FnOnce(&Table, &Index) -> T) -> T {
     batch::flush_for(Reader::ANY);
-    relation::with_index(oid, access, |table, index| {
+    with_index(oid, lock, |table, index| {
         if !gist::recognizes(index) && !gin::recognizes(index) {
             Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("{index} is not a pg_brisk index"))
                 .detail(format!("Its access method is {}.", index.method_name()))

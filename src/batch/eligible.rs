@@ -4,10 +4,18 @@
 //! while all the code that runs between a statement's rows is known not to look. This file is the
 //! list of what is known. A statement with anything else goes as it would without us.
 
-use crate::pg::acts::{Act, Function, Volatility, Walk};
-use crate::pg::memory::in_temporary_context;
-use crate::pg::relation::{Partition, Table};
-use crate::pg::statement::Statement;
+use crate::pg::data::function::{Function, Volatility};
+use crate::pg::data::memory::in_temporary_context;
+use crate::pg::exec::ahead::Routing;
+use crate::pg::exec::input::Input;
+use crate::pg::exec::insertion::Reader;
+use crate::pg::exec::query::{Operation, RunningQuery, Supply};
+use crate::pg::exec::statement::Statement;
+use crate::pg::plan::acts::{Act, Walk};
+use crate::pg::plan::expr::View;
+use crate::pg::relation::partition::Partition;
+use crate::pg::relation::table::Table;
+use crate::settings;
 
 /// Volatile functions that read no table, by their names in C. The last are those of uuid-ossp and
 /// pgcrypto.
@@ -28,6 +36,57 @@ const GENERATORS: [&str; 15] = [
     "pg_random_uuid",
     "pg_random_bytes",
 ];
+
+/// So many of the partitions opened last are tried for a row that is taken early.
+const RECENT_PARTITIONS: usize = 4;
+
+/// Whether the query makes index entries, all through its top node, and perhaps for more than one row.
+/// The planner's estimate would not tell: it is also one for a table that has just been filled.
+#[inline]
+pub fn may_have_many_rows(query: &RunningQuery) -> bool {
+    let is_single_row = |supply| match supply {
+        Supply::Values => true,
+        Supply::UniqueIndex { named, key_columns } => named >= key_columns,
+        Supply::Other => false,
+    };
+    matches!(query.operation(), Operation::Insert | Operation::Update | Operation::Merge)
+        && query.supply().is_some_and(|supply| !is_single_row(supply) || settings::EAGER.get())
+}
+
+/// What a query inside a statement could see. One that locks or changes rows looks past its snapshot,
+/// and what a worker's functions go on to run, our hooks would not see.
+pub fn reader(query: &RunningQuery) -> Reader {
+    let only_reads = query.operation() == Operation::Select
+        && !(query.locks_rows() || query.has_modifying_cte() || query.may_have_workers());
+    if only_reads { query.snapshot() } else { Reader::ANY }
+}
+
+/// How to find the partition for a row that is taken early. Routing opens and locks a partition, which must
+/// not come early. So until the statement has opened all `leaves`, a row is only tested against a few.
+pub fn routing(input: &Input, leaves: usize) -> Routing {
+    if input.opened_partitions() >= leaves {
+        Routing::Fully
+    } else {
+        Routing::AmongRecent(RECENT_PARTITIONS)
+    }
+}
+
+fn only_inserts(statement: &Statement) -> bool {
+    statement.operation() == Operation::Insert
+}
+
+/// An UPDATE inserts a row that moves to another partition.
+fn may_insert(statement: &Statement) -> bool {
+    statement.operation() != Operation::Update
+        || statement.root().is_some_and(Table::is_partitioned)
+}
+
+/// Whether it evaluates nothing for a row once that row's entries are made, triggers apart.
+fn ends_with_indexes(statement: &Statement) -> bool {
+    statement.input().is_none_or(|input| {
+        !input.has_view_checks() && input.returned().all(|it| matches!(it.view(), View::Column(_)))
+    })
+}
 
 /// PostgreSQL's stable functions read only settings and catalogs, but for two families. That of
 /// `table_to_xml` runs queries, and that of `pg_input_is_valid` the checks of any domain.
@@ -83,13 +142,13 @@ impl Effect {
     fn of_table(statement: &Statement, table: &Table) -> Self {
         let triggers = table.triggers();
         // No hook comes between COPY's last row and its AFTER triggers.
-        let runs_triggers = triggers.before_inserted_row && statement.may_insert()
-            || triggers.before_changed_row && !statement.only_inserts()
+        let runs_triggers = triggers.before_inserted_row && may_insert(statement)
+            || triggers.before_changed_row && !only_inserts(statement)
             || triggers.after_insert && statement.copy().is_some();
         if runs_triggers || !(table.is_user_heap() || table.is_partitioned()) {
             return Self::Any;
         }
-        Self::of(|walk| table.walk_rules(walk))
+        Self::of(|walk| walk.rules_of(table))
     }
 
     /// What the tables under it add to that. Counts those that hold rows.
@@ -103,7 +162,7 @@ impl Effect {
                 Self::of_table(statement, &own).max(Self::of_partitions(statement, &own, leaves))
             })
         };
-        table.partitions().map(of_partition).max().unwrap_or(Self::None)
+        table.partitions().into_iter().map(of_partition).max().unwrap_or(Self::None)
     }
 }
 
@@ -132,7 +191,7 @@ impl Clearance {
                 has_conditions |= table.triggers().have_conditions;
             });
             if let Some(root) = statement.root().filter(|_| input.max(output) < Effect::Any) {
-                output = output.max(Effect::of_partitions(statement, &root, &mut leaves));
+                output = output.max(Effect::of_partitions(statement, root, &mut leaves));
             }
             let may_wait = input.max(output) < Effect::Any && !statement.has_conflict_clause();
             // A check that waits for another transaction must hold no lock that it would not have
@@ -141,10 +200,14 @@ impl Clearance {
                 && input.max(output) <= Effect::Draws
                 && statement.root().is_some_and(|root| !root.is_partitioned())
                 && !has_conditions
-                && statement.only_inserts()
-                && statement.ends_with_indexes();
-            let may_read_ahead =
-                statement.only_inserts() && input <= Effect::Draws && output == Effect::None;
+                && only_inserts(statement)
+                && ends_with_indexes(statement);
+            // Under a limit, a later row may never be asked for.
+            let has_limit = statement.input().is_some_and(|input| input.has_limit);
+            let may_read_ahead = only_inserts(statement)
+                && !has_limit
+                && input <= Effect::Draws
+                && output == Effect::None;
             Self { may_wait, may_queue_checks, may_read_ahead, leaves }
         })
     }

@@ -1,16 +1,23 @@
 //! Arms a scope for each statement that makes index entries.
 
 use std::marker::PhantomData;
-use std::rc::Rc;
 
-use super::{INNERMOST, Scope, flush_for, with_scope};
-use crate::pg::error::{Code, Error};
-use crate::pg::guard::Failure;
-use crate::pg::hooks::{self, Listener};
-use crate::pg::input::Input;
-use crate::pg::relation::Index;
-use crate::pg::statement::{Reader, Statement};
-use crate::{settings, stats};
+use super::scope::{self, with_scope};
+use super::{Scope, eligible, flush_for};
+use crate::pg::exec::input::{Input, RowListener};
+use crate::pg::exec::insertion::Reader;
+use crate::pg::exec::query::RunningQuery;
+use crate::pg::exec::statement::Statement;
+use crate::pg::ffi::error::{Code, Error};
+use crate::pg::hooks::chain::{Next, Wrapper};
+use crate::pg::hooks::command::{COMMANDS, Command, Verb};
+use crate::pg::hooks::executor::{ADMISSIONS, Admission, QUERIES};
+use crate::pg::hooks::transaction::{ENDINGS, Ending, is_exiting};
+use crate::pg::relation::index::Index;
+use crate::settings;
+
+/// The most comparisons of partition bounds between two looks for the partitions that a COPY has opened.
+const LONGEST_WAIT: u32 = 4096;
 
 /// A client that has to go and get its entries, since its indexes are not ours.
 pub trait Feeder {
@@ -22,97 +29,85 @@ pub trait Feeder {
 }
 
 pub fn install<F: Feeder>() {
-    hooks::install::<Scopes<F>>();
+    QUERIES.subscribe(Wrapper { before: before_query, around: run_query::<F> });
+    COMMANDS.subscribe(Wrapper { before: before_command, around: run_copy });
+    ADMISSIONS.subscribe(learn_target::<F>);
+    ENDINGS.subscribe(check_ending);
 }
 
-const ROWS_PER_LOOK: u32 = 64;
-
-struct Scopes<F>(PhantomData<F>);
-
-/// Puts the outer scope back, also after an error.
-struct Restore(Option<Rc<Scope>>);
-
-impl Drop for Restore {
-    fn drop(&mut self) {
-        INNERMOST.set(self.0.take());
-    }
+fn is_enabled() -> bool {
+    settings::ENABLE_BATCHING.get() || settings::ENABLE_PREFETCH.get()
 }
 
-impl<F: Feeder> Listener for Scopes<F> {
-    #[inline]
-    fn is_running() -> bool {
-        INNERMOST.with_borrow(Option::is_some)
-    }
+fn before_query(query: &RunningQuery) -> bool {
+    with_scope(|_| flush_for(eligible::reader(query)));
+    eligible::may_have_many_rows(query) && is_enabled()
+}
 
-    #[inline]
-    fn wants(is_single_row: bool) -> bool {
-        (!is_single_row || settings::EAGER.get())
-            && (settings::ENABLE_BATCHING.get() || settings::ENABLE_PREFETCH.get())
-    }
+fn run_query<F: Feeder>(query: &RunningQuery, next: Next) {
+    Statement::of_query(query, |statement| {
+        let input = statement.input().expect("a plan has one");
+        scope::run(statement, || input.tapped::<Rows<F>, _>(|| next.attempt()));
+    });
+}
 
-    fn run(statement: Statement, execute: impl FnOnce(&Statement) -> Result<(), Failure>) {
-        stats::STATEMENTS_WATCHED.add(1);
-        let scope = Rc::new(Scope::new(statement));
-        let _outer = Restore(INNERMOST.replace(Some(Rc::clone(&scope))));
-        match execute(&scope.statement) {
-            Ok(()) => scope.finish(),
-            Err(failure) => scope.failure.get().unwrap_or(failure).raise(),
-        }
-    }
+struct Rows<F>(PhantomData<F>);
 
-    fn with_statement(work: impl FnOnce(&Statement)) {
-        with_scope(|scope| work(&scope.statement));
-    }
-
+impl<F: Feeder> RowListener for Rows<F> {
     #[inline(never)]
     fn before_row() -> u32 {
-        let rows_until_next = |scope: &Scope| {
-            let resting = scope.count_rows();
-            if resting > 0 {
-                return resting;
-            }
-            scope.warm_up(ROWS_PER_LOOK);
-            if !scope.is_warm() {
-                return ROWS_PER_LOOK;
-            }
-            scope.statement.for_new_indexes(F::adopt);
-            // What the statement may do is judged once a row has taken the usual locks.
-            if scope.is_eager && scope.warming_rows.replace(1) == 0 {
-                return 1;
-            }
-            let is_watching =
-                F::before_row(scope, scope.statement.input().expect("a plan has one"));
-            if is_watching || scope.is_eager { 1 } else { ROWS_PER_LOOK }
-        };
-        with_scope(rows_until_next).expect("a statement has its scope")
+        let rows_until_next = with_scope(|scope| {
+            let input = scope.statement.input().expect("a plan has one");
+            scope.before_row(F::adopt, || F::before_row(scope, input))
+        });
+        rows_until_next.expect("a statement has its scope")
     }
 
     /// Flushing here, and not only when the run returns, shows the work in EXPLAIN ANALYZE and in
     /// pg_stat_statements.
     fn after_last_row() {
-        with_scope(Scope::finish);
+        with_scope(|scope| scope.finish());
     }
+}
 
-    fn after_opening() {
-        Self::with_statement(|statement| statement.for_new_indexes(F::adopt));
-    }
+fn before_command(command: &Command) -> bool {
+    flush_for(Reader::ANY);
+    command.verb == Verb::CopyFrom && is_enabled()
+}
 
-    fn before_nested(reader: Reader) {
-        flush_for(reader);
-    }
+fn run_copy(_: &Command, next: Next) {
+    Statement::of_copy(|statement| scope::run(statement, || next.attempt()));
+}
 
-    /// The server itself never ends a transaction inside a statement.
-    fn before_commit() {
-        let is_unfinished = |scope: &Scope| {
-            let clients = scope.clients.try_borrow();
-            scope.failure.get().is_some()
-                || !clients.is_ok_and(|clients| clients.iter().all(|client| client.is_empty()))
-        };
-        if with_scope(is_unfinished) == Some(true) {
-            let message = "cannot commit while a statement has index entries to make";
-            Error::new(Code::ERRCODE_INVALID_TRANSACTION_TERMINATION, message)
-                .hint("Set brisk.enable_batching to off.")
-                .raise();
+/// The first check of rights during a COPY is that for its own table.
+fn learn_target<F: Feeder>(admission: &Admission) {
+    with_scope(|scope| {
+        if let Some(copy) = scope.statement.copy().filter(|copy| copy.target().is_none())
+            && let Some(table) = admission.target()
+        {
+            copy.set_target(&table, look_for_partitions::<F>);
+            scope.statement.for_new_indexes(F::adopt);
         }
+    });
+}
+
+/// Returns after how many comparisons of partition bounds to look again.
+fn look_for_partitions<F: Feeder>() -> u32 {
+    let wait = with_scope(|scope| {
+        scope.statement.for_new_indexes(F::adopt);
+        scope.routing_wait.replace(LONGEST_WAIT.min(2 * scope.routing_wait.get()))
+    });
+    wait.unwrap_or(LONGEST_WAIT)
+}
+
+/// The server itself never ends a transaction inside a statement. But a FATAL error leaves its
+/// statement's scope behind, and then drops the temporary tables.
+fn check_ending(ending: Ending) {
+    if ending != Ending::Abort && !is_exiting() && with_scope(|it| it.is_unfinished()) == Some(true)
+    {
+        let message = "cannot commit while a statement has index entries to make";
+        Error::new(Code::ERRCODE_INVALID_TRANSACTION_TERMINATION, message)
+            .hint("Set brisk.enable_batching to off.")
+            .raise();
     }
 }

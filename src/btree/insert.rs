@@ -1,6 +1,7 @@
 //! One statement's inserts into B-trees.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -11,15 +12,17 @@ use super::prefetch::{self, Pace, Window};
 use super::queue::{Queue, Waiting};
 use super::sorted::Target;
 use crate::batch::{self, Clearance, Client};
-use crate::pg::btree::Check;
-use crate::pg::copy::CopyIn;
-use crate::pg::memory::Scratch;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::relation::Table;
-use crate::pg::session::blocks_read;
-use crate::pg::statement::{Insertion, Statement};
-use crate::pg::tuple::Tid;
-use crate::pg::value::Row;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::row::Row;
+use crate::pg::data::tid::Tid;
+use crate::pg::exec::copy::CopyIn;
+use crate::pg::exec::insertion::{Check, Insertion};
+use crate::pg::exec::statement::Statement;
+use crate::pg::ffi::scoped::{Family, Member};
+use crate::pg::hooks::swap::Route;
+use crate::pg::process::session::blocks_read;
+use crate::pg::relation::table::Table;
+use crate::pg::storage::page::PAGE_BYTES;
 use crate::settings;
 
 /// A partition gets its lanes once it has had this many entries, which pay for opening them.
@@ -37,9 +40,11 @@ enum Lanes {
     Open(Range<usize>),
 }
 
-pub struct Inserts {
+/// `R` is the route by which the entries come.
+pub struct Inserts<'s, R> {
+    route: PhantomData<R>,
     clearance: Clearance,
-    lanes: BigVec<Lane>,
+    lanes: BigVec<Lane<'s>>,
     /// The lanes of each table that has had a row, by its OID.
     tables: BTreeMap<u32, Lanes>,
     queue: Queue,
@@ -58,11 +63,20 @@ pub struct Inserts {
     times_rows: bool,
 }
 
-impl Client for Inserts {
-    fn new(statement: &Statement) -> Self {
+impl<R: Route + 'static> Family for Inserts<'static, R> {
+    type Of<'s> = Inserts<'s, R>;
+}
+
+impl<'s, R: Route + 'static> Member<'s> for Inserts<'s, R> {
+    type Family = Inserts<'static, R>;
+}
+
+impl<'s, R: Route + 'static> Client<'s> for Inserts<'s, R> {
+    fn new(statement: &'s Statement) -> Self {
         prefetch::wake();
         let clearance = Clearance::of(statement);
         Self {
+            route: PhantomData,
             clearance,
             lanes: BigVec::new(),
             tables: BTreeMap::new(),
@@ -83,6 +97,35 @@ impl Client for Inserts {
     }
 
     #[inline]
+    fn take(&mut self, statement: &'s Statement, insertion: &Insertion) -> Option<bool> {
+        let (lanes, index) = (self.lanes_of(statement, insertion.table), insertion.index.oid());
+        let Some(number) = lanes.clone().find(|&at| self.lanes[at].tree.index.oid() == index)
+        else {
+            self.drain_queue(statement);
+            return None;
+        };
+        if self.defer(statement, number, insertion).is_some() {
+            batch::count_batched(insertion);
+            return Some(false);
+        }
+        if self.times_rows {
+            return None;
+        }
+        if let Some(copy) = statement.copy()
+            && self.lanes[number].can_preview()
+        {
+            self.preview_heap(copy, lanes, insertion);
+        }
+        self.pace.start();
+        let result = self.lanes[number].tree.insert_now(insertion);
+        self.pace.stop(Duration::ZERO);
+        if self.queue.is_empty() && self.pace.is_calm() {
+            prefetch::nap();
+        }
+        Some(result)
+    }
+
+    #[inline]
     fn bytes(&self) -> usize {
         self.batch_bytes + self.queue.bytes()
     }
@@ -97,9 +140,9 @@ impl Client for Inserts {
     }
 }
 
-impl Inserts {
+impl<'s, R: Route + 'static> Inserts<'s, R> {
     #[inline]
-    fn lanes_of(&mut self, statement: &Statement, table: &Table) -> Range<usize> {
+    fn lanes_of(&mut self, statement: &'s Statement, table: &Table) -> Range<usize> {
         let wait =
             if self.clearance.leaves > 0 && !settings::EAGER.get() { FIRST_ENTRIES } else { 0 };
         match self.tables.entry(table.oid().to_u32()).or_insert(Lanes::Later(wait)) {
@@ -114,44 +157,18 @@ impl Inserts {
 
     /// A table for which there is no room gets none.
     #[cold]
-    fn open_lanes(&mut self, statement: &Statement, table: &Table) -> Range<usize> {
+    fn open_lanes(&mut self, statement: &'s Statement, table: &Table) -> Range<usize> {
         let first = self.lanes.len();
         if first < FEW_LANES
             || 2 * first * LANE_BYTES < self.allowance && is_available(FEW_LANES * LANE_BYTES)
         {
-            self.lanes.extend(statement.lasting(|| lane::of_table(self.clearance, table)));
+            self.lanes.extend(
+                statement.lasting(|| lane::of_table::<R>(statement, self.clearance, table)),
+            );
         }
         self.has_previews |= self.lanes[first..].iter().any(Lane::can_preview);
         self.tables.insert(table.oid().to_u32(), Lanes::Open(first..self.lanes.len()));
         first..self.lanes.len()
-    }
-
-    /// Returns what core's insert would, or `None` to leave the entry to core.
-    #[inline]
-    pub fn take(&mut self, statement: &Statement, insertion: &Insertion) -> Option<bool> {
-        let (lanes, index) = (self.lanes_of(statement, insertion.table), insertion.index.oid());
-        let Some(number) = lanes.clone().find(|&at| self.lanes[at].tree.index.oid() == index)
-        else {
-            self.drain_queue(statement);
-            return None;
-        };
-        if self.defer(statement, number, insertion).is_some() {
-            batch::count_batched(insertion);
-            return Some(false);
-        }
-        if self.times_rows {
-            return None;
-        }
-        if statement.copy().is_some() && self.lanes[number].can_preview() {
-            self.preview_heap(statement, lanes, insertion);
-        }
-        self.pace.start();
-        let result = self.lanes[number].tree.insert_now(insertion);
-        self.pace.stop(Duration::ZERO);
-        if self.queue.is_empty() && self.pace.is_calm() {
-            prefetch::nap();
-        }
-        Some(result)
     }
 
     /// Keeps the entry for later, if its lane can.
@@ -223,7 +240,7 @@ impl Inserts {
 
     /// Prefetches for the rows that COPY has put in the heap after this one.
     #[inline]
-    fn preview_heap(&mut self, statement: &Statement, lanes: Range<usize>, insertion: &Insertion) {
+    fn preview_heap(&mut self, copy: &CopyIn, lanes: Range<usize>, insertion: &Insertion) {
         let Self { previewed, pace, scratch, .. } = self;
         let (lanes, current) = (&mut self.lanes[lanes], Some(insertion.tid));
         // This drops them all if COPY has gone on to other rows than we foresaw.
@@ -232,12 +249,7 @@ impl Inserts {
             let (last, mut reads) = (previewed.newest().and_then(|tid| *tid), 0);
             let next = scratch.run(|| {
                 let preview = |row: Row| reads = lane::preview(lanes, pace, row);
-                CopyIn::preview_next(
-                    statement,
-                    insertion.table,
-                    last.unwrap_or(insertion.tid),
-                    preview,
-                )
+                copy.preview_next(insertion.table, last.unwrap_or(insertion.tid), preview)
             });
             if next.is_none() {
                 return;
@@ -266,7 +278,11 @@ impl Inserts {
     }
 
     /// Prefetches for a row that is yet to come, if its table is known. Returns the same.
-    pub fn preview(&mut self, statement: &Statement, row: Option<(&Table, Row)>) -> Option<usize> {
+    pub fn preview(
+        &mut self,
+        statement: &'s Statement,
+        row: Option<(&Table, Row)>,
+    ) -> Option<usize> {
         let reads = row.map_or(0, |(table, row)| {
             let lanes = self.lanes_of(statement, table);
             self.scratch.run(|| lane::preview(&mut self.lanes[lanes], &mut self.pace, row))

@@ -2,15 +2,19 @@
 
 use brisk_memory::BigVec;
 
-use super::Btrees;
 use super::order::Order;
-use super::prefetch::{Pace, Residency, may_delegate};
+use super::prefetch::{Pace, Residency};
 use super::sorted::Batch;
+use super::tree::OpenTree;
 use crate::batch::Clearance;
-use crate::pg::btree::{self, Btree};
-use crate::pg::former::Former;
-use crate::pg::relation::{Held, Index, Table};
-use crate::pg::value::Row;
+use crate::pg::btree::insert::Btree;
+use crate::pg::data::former::Former;
+use crate::pg::data::row::Row;
+use crate::pg::exec::statement::Statement;
+use crate::pg::hooks::swap::{Route, take_inserts};
+use crate::pg::relation::handle::Held;
+use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
 use crate::settings;
 
 #[allow(clippy::large_enum_variant, reason = "lanes are few, and live on the heap")]
@@ -23,25 +27,35 @@ pub enum Way {
     Direct { can_preview: bool },
 }
 
-pub struct Lane {
-    pub tree: Btree,
+pub struct Lane<'s> {
+    pub tree: OpenTree<'s>,
     pub way: Way,
     pub residency: Residency,
 }
 
+/// Has the entries of a user's B-tree come through `R`, and returns whether they now do.
+pub fn adopt<R: Route>(index: &Index) -> bool {
+    !index.is_system() && take_inserts::<R>(index)
+}
+
 /// A lane for each B-tree of the table.
-pub fn of_table(clearance: Clearance, table: &Table) -> BigVec<Lane> {
+pub fn of_table<'s, R: Route>(
+    statement: &'s Statement,
+    clearance: Clearance,
+    table: &Table,
+) -> BigVec<Lane<'s>> {
     if !table.is_user_heap() {
         return BigVec::new();
     }
+    let table = statement.keep_table(table);
     let indexes = table.open_indexes();
     let defers = settings::ENABLE_BATCHING.get()
         && clearance.may_wait
         && !indexes.iter().any(|index| index.is_searched_by_constraint());
-    let open = |index: Held<Index>| {
+    let open = |index: Held<'s, Index>| {
         let is_unique = index.is_unique();
-        let is_ours = btree::reroute::<Btrees>(&index);
-        (is_ours.then(|| Btree::new(table, index, may_delegate())).flatten(), is_unique)
+        let tree = adopt::<R>(&index).then(|| Btree::new(table, index, statement.memory()));
+        (tree.flatten().map(OpenTree::new), is_unique)
     };
     // A row with a duplicate key must not get as far as another error. So an entry that can fail
     // waits only if the row's later entries cannot, or wait behind it.
@@ -76,7 +90,7 @@ impl Way {
     }
 }
 
-impl Lane {
+impl Lane<'_> {
     pub fn can_preview(&self) -> bool {
         matches!(self.way, Way::Direct { can_preview: true })
     }

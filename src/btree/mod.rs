@@ -7,45 +7,44 @@ mod lane;
 mod order;
 mod prefetch;
 mod queue;
+
 mod sorted;
+mod tree;
 
 use self::insert::Inserts;
 use crate::batch::{self, Feeder, Scope};
-use crate::pg::am::Built;
-use crate::pg::btree::{self, Check, Route};
-use crate::pg::build_hooks::{Builds, Commands};
-use crate::pg::heap::Source;
-use crate::pg::input::Input;
-use crate::pg::relation::Index;
-use crate::pg::statement::{Insertion, Reader};
+use crate::build::reach;
+use crate::pg::exec::input::Input;
+use crate::pg::exec::insertion::{Check, Insertion, Reader};
+use crate::pg::hooks::swap::{Builds, Route};
+use crate::pg::relation::index::Index;
+use crate::pg::relation::stock::StockMethod;
+use crate::pg::storage::source::{Built, Source};
 
 pub struct Btrees;
 
+pub fn install() {
+    reach::take_builds::<Btrees>();
+    build::riders::install();
+}
+
 impl Builds for Btrees {
+    const METHOD: StockMethod = StockMethod::Btree;
+
     fn build(source: &Source) -> Option<Built> {
         build::build(source)
     }
 }
 
-impl Commands for Btrees {
-    fn is_running() -> bool {
-        build::riders::is_in_command()
-    }
-
-    fn run(rebuilds_tables: bool, execute: impl FnOnce()) {
-        build::riders::run_command(rebuilds_tables, execute);
-    }
-}
-
 impl Route for Btrees {
+    const METHOD: StockMethod = StockMethod::Btree;
+
     #[inline]
     fn insert(insertion: &Insertion) -> Option<bool> {
         if insertion.check() != Check::None && prefetch::is_napping() {
             return None;
         }
-        batch::offer(insertion, |inserts: &mut Inserts, statement| {
-            inserts.take(statement, insertion)
-        })
+        batch::offer::<Inserts<Self>>(insertion)
     }
 
     #[inline]
@@ -56,23 +55,26 @@ impl Route for Btrees {
 
 impl Feeder for Btrees {
     fn adopt(index: &Index) {
-        btree::reroute::<Self>(index);
+        lane::adopt::<Self>(index);
     }
 
     /// The input runs with no client borrowed, since it may call for a flush.
     #[inline]
     fn before_row(scope: &Scope, input: &Input) -> bool {
-        let finish = |inserts: &mut Inserts, _: &_| inserts.finish_row();
-        let mut wanted = scope.with_client(finish).flatten();
+        let mut wanted = scope.with_client::<Inserts<Self>, _>(Inserts::finish_row).flatten();
         while let Some(leaves) = wanted.take()
             && scope.has_room(input.bytes_ahead())
         {
-            input.read_ahead(leaves, |row| {
-                let preview =
-                    |inserts: &mut Inserts, statement: &_| inserts.preview(statement, row);
-                wanted = scope.with_client(preview).flatten();
+            input.read_ahead(batch::routing(input, leaves), |row| {
+                // A partition may have been given a trigger before the statement locked it.
+                let row = row.filter(|(table, _)| !table.triggers().before_inserted_row);
+                let preview = scope.with_client::<Inserts<Self>, _>(|inserts| {
+                    inserts.preview(scope.statement, row)
+                });
+                wanted = preview.flatten();
+                row.is_some()
             });
         }
-        scope.with_client(|inserts: &mut Inserts, _| inserts.start_row()) == Some(true)
+        scope.with_client::<Inserts<Self>, _>(Inserts::start_row) == Some(true)
     }
 }

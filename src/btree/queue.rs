@@ -5,13 +5,13 @@
 
 use super::lane::Lane;
 use super::prefetch::{Pace, Window};
-use crate::pg::btree::Check;
-use crate::pg::copy::Line;
-use crate::pg::memory::Scratch;
-use crate::pg::session::check_for_interrupts;
-use crate::pg::statement::{Insertion, Statement};
-use crate::pg::tuple::Tuple;
-use crate::pg::tuple_buffer::TupleBuffer;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::data::tuple_buffer::TupleBuffer;
+use crate::pg::exec::copy::{CopyIn, Line};
+use crate::pg::exec::insertion::{Check, Insertion};
+use crate::pg::exec::statement::Statement;
+use crate::pg::ffi::interrupts::check_for_interrupts;
 
 pub struct Waiting {
     lane: usize,
@@ -24,7 +24,7 @@ impl Waiting {
     pub fn new(lane: usize, tuple: Tuple, statement: &Statement, insertion: &Insertion) -> Self {
         let (mut copy, is_unique) = (TupleBuffer::default(), insertion.check() == Check::Immediate);
         copy.push(tuple);
-        Self { lane, tuple: copy, is_unique, line: Line::current(statement) }
+        Self { lane, tuple: copy, is_unique, line: statement.copy().and_then(CopyIn::line) }
     }
 }
 

@@ -6,14 +6,16 @@ use brisk_sort::{Merge, records};
 
 use super::order::Order;
 use super::prefetch::{Pace, Residency, Window};
+use super::tree::OpenTree;
 use crate::build::{Server, Sorter};
-use crate::pg::btree::Btree;
-use crate::pg::memory::Scratch;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::relation::Index;
-use crate::pg::session::{check_for_interrupts, nudge_wal_writer};
-use crate::pg::tuple::Tuple;
-use crate::pg::tuple_buffer::{TupleBuffer, Tuples};
+use crate::pg::btree::insert::Btree;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::data::tuple_buffer::{TupleBuffer, Tuples};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::process::session::nudge_wal_writer;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::page::PAGE_BYTES;
 
 /// The sorted tuples are applied in parts of this size, which stay in the processor's cache.
 const PART_BYTES: usize = 256 << 10;
@@ -87,14 +89,14 @@ impl Batch {
     }
 }
 
-pub struct Target<'a> {
-    pub tree: &'a mut Btree,
+pub struct Target<'a, 's> {
+    pub tree: &'a mut OpenTree<'s>,
     pub residency: &'a mut Residency,
     pub pace: &'a mut Pace,
     pub scratch: &'a mut Scratch,
 }
 
-impl Target<'_> {
+impl Target<'_, '_> {
     fn fill_leaves(&mut self, mut tuples: Tuples, is_unchanged: bool) {
         let Self { tree, residency, pace, scratch } = self;
         // For each leaf that has been looked up, how many bytes of tuples come after its own.

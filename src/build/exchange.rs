@@ -11,10 +11,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use brisk_memory::BigVec;
 use brisk_sort::{Block, Merge, Order, Record, RunFile, StoredRun, records};
 
+use super::memory::memory;
 use super::{Server, Sorter};
-use crate::pg::link::Link;
-use crate::pg::parallel::Team;
-use crate::pg::session::Progress;
+use crate::pg::process::link::Link;
+use crate::pg::process::parallel::Team;
+use crate::pg::process::session::Progress;
 use crate::settings;
 
 /// While there are fewer runs than this in all, another makes the merge hardly slower.
@@ -45,7 +46,7 @@ impl<'a> Exchange<'a> {
         files[team.number] = Some(RunFile::new(team.create_file()));
         Self {
             team,
-            memory: super::memory(team.planned_size()),
+            memory: memory(team.planned_size()),
             files,
             runs: vec![],
             splitters: Block::new(),

@@ -1,7 +1,7 @@
 //! The server as the sort's host.
 
-use crate::pg::session::check_for_interrupts;
-use crate::pg::temp_file::TempFile;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::storage::temp_file::TempFile;
 
 #[derive(Clone, Copy)]
 pub struct Server;

@@ -2,7 +2,7 @@
 
 use brisk_memory::is_available;
 
-use crate::pg::session::maintenance_work_mem;
+use crate::pg::process::session::maintenance_work_mem;
 
 /// What a sort takes however little it is given, and what writing pages takes beside it.
 const LEAST_SORT: usize = 1 << 20;

@@ -5,9 +5,9 @@ use std::ffi::CStr;
 use brisk_sort::Tally;
 use bytemuck::{Pod, Zeroable};
 
-use crate::pg::am::Built;
-use crate::pg::heap::{RowCounts, Source};
-use crate::pg::session::Progress;
+use crate::pg::process::session::Progress;
+use crate::pg::storage::heap_scan::RowCounts;
+use crate::pg::storage::source::{Built, Source};
 use crate::stats;
 
 /// The numbers are those of a B-tree's build, whose names for them are core's.

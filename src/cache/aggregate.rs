@@ -9,12 +9,12 @@ use std::ffi::CStr;
 use brisk_columns::{Vector, float, kernels};
 
 use super::kind::Kind;
-use super::scan::{Batch, Scan};
+use super::scan::Selection;
 use crate::pg::Oid;
-use crate::pg::cache_node::{self, Progress};
-use crate::pg::error::{Code, Error};
-use crate::pg::value::Value;
-use crate::stats;
+use crate::pg::data::memory::Memory;
+use crate::pg::data::value::Value;
+use crate::pg::ffi::error::{Code, Error};
+use crate::pg::plan::expr::{Expr, View};
 
 enum State {
     Count,
@@ -44,8 +44,21 @@ pub struct Aggregate {
 }
 
 impl Aggregate {
-    /// `None` unless we compute the built-in aggregate of this name for this type.
-    pub fn new(name: &CStr, argument: Option<Oid>) -> Option<Self> {
+    /// `None` unless we compute this call: a built-in aggregate of all rows, and of nothing or of a column,
+    /// which comes with it.
+    pub fn of(call: Expr<'_>) -> Option<(Self, Option<Expr<'_>>)> {
+        let View::Aggregate(call) = call.view() else { return None };
+        let argument = call.arguments().next();
+        let is_simple = call.function.is_built_in()
+            && call.takes_all_rows
+            && call.arguments().count() <= 1
+            && argument.is_none_or(|argument| argument.as_column().is_some());
+        is_simple.then_some(())?;
+        let aggregate = Self::new(&call.function.name()?, argument.map(Expr::base_type))?;
+        Some((aggregate, argument.map(Expr::without_relabeling)))
+    }
+
+    fn new(name: &CStr, argument: Option<Oid>) -> Option<Self> {
         let kind = argument.and_then(Kind::of_ordered).unwrap_or(Kind::Word);
         let state = match (name.to_bytes(), kind) {
             (b"count", _) => State::Count,
@@ -124,22 +137,24 @@ impl Aggregate {
         }
     }
 
-    fn finish<'a>(self) -> Option<Value<'a>> {
+    fn finish(self, memory: Memory<'_>) -> Option<Value<'_>> {
         let Self { kind, state, count } = self;
         Some(match state {
-            State::Count => Value::from_word(count),
+            State::Count => Value::Word(count),
             _ if count == 0 => return None,
-            State::IntegerSum { sum, is_mean: true } => Value::from_quotient(sum, count),
-            State::IntegerSum { sum, .. } if kind == Kind::BigInteger => Value::from_integer(sum),
-            State::IntegerSum { sum, .. } => Value::from_word(
+            State::IntegerSum { sum, is_mean: true } => Value::from_quotient(memory, sum, count),
+            State::IntegerSum { sum, .. } if kind == Kind::BigInteger => {
+                Value::from_integer(memory, sum)
+            }
+            State::IntegerSum { sum, .. } => Value::Word(
                 i64::try_from(sum).unwrap_or_else(|_| overflow("bigint out of range")) as u64,
             ),
-            State::MoneySum(sum) => Value::from_word(sum as u64),
+            State::MoneySum(sum) => Value::Word(sum as u64),
             State::FloatSum(sum) if kind == Kind::Single => {
                 kind.value(float::single_word(sum as f32))
             }
-            State::FloatSum(sum) => Value::from_word(sum.to_bits()),
-            State::FloatMean { sum, .. } => Value::from_word((sum / count as f64).to_bits()),
+            State::FloatSum(sum) => Value::Word(sum.to_bits()),
+            State::FloatMean { sum, .. } => Value::Word((sum / count as f64).to_bits()),
             State::Extreme { word, .. } => kind.value(word),
         })
     }
@@ -158,44 +173,38 @@ fn overflow(message: &str) -> ! {
     Error::new(Code::ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, message).raise()
 }
 
-/// Each aggregate, with the scans' column that it takes.
-pub struct Aggregates(Vec<(Aggregate, Option<usize>)>);
+pub struct Aggregates {
+    /// Each with the scans' column that it takes.
+    all: Vec<(Aggregate, Option<usize>)>,
+    /// The selected rows that are not NULL.
+    present: Vec<u8>,
+}
 
-impl cache_node::Aggregates<Scan> for Aggregates {
-    fn new<'a>(calls: impl Iterator<Item = (&'a CStr, Option<(Oid, usize)>)>) -> Self {
-        stats::CACHE_AGGREGATES.add(1);
-        let start = |(name, argument): (_, Option<_>)| {
-            let (argument, column) = argument.unzip();
-            (Aggregate::new(name, argument).expect("the planner has asked"), column)
-        };
-        Self(calls.map(start).collect())
+impl Aggregates {
+    pub fn new(all: impl Iterator<Item = (Aggregate, Option<usize>)>) -> Self {
+        Self { all: all.collect(), present: Vec::new() }
     }
 
-    fn consume(&mut self, scan: &mut Scan, progress: &Progress) -> u64 {
-        let (mut rows, mut present) = (0, Vec::new());
-        while let Some(Batch { vectors, first, mask }) = scan.next_whole_batch(progress) {
-            let count = kernels::count(mask);
-            rows += count as u64;
-            for (aggregate, column) in self.0.iter_mut().filter(|_| count > 0) {
-                match column.map(|column| &vectors[column]) {
-                    None => aggregate.count += count as u64,
-                    Some(vector) if !vector.has_nulls() => {
-                        aggregate.add(vector, first, mask, count)
-                    }
-                    Some(vector) => {
-                        mask.clone_into(&mut present);
-                        vector.keep_nulls(false, first, &mut present);
-                        if let count @ 1.. = kernels::count(&present) {
-                            aggregate.add(vector, first, &present, count);
-                        }
+    /// Returns how many rows that was.
+    pub fn add(&mut self, Selection { vectors, first, mask }: Selection) -> u64 {
+        let (Self { all, present }, count) = (self, kernels::count(mask));
+        for (aggregate, column) in all.iter_mut().filter(|_| count > 0) {
+            match column.map(|column| &vectors[column]) {
+                None => aggregate.count += count as u64,
+                Some(vector) if !vector.has_nulls() => aggregate.add(vector, first, mask, count),
+                Some(vector) => {
+                    mask.clone_into(present);
+                    vector.keep_nulls(false, first, present);
+                    if let count @ 1.. = kernels::count(present) {
+                        aggregate.add(vector, first, present, count);
                     }
                 }
             }
         }
-        rows
+        count as u64
     }
 
-    fn finish<'a>(self) -> Vec<Option<Value<'a>>> {
-        self.0.into_iter().map(|(aggregate, _)| aggregate.finish()).collect()
+    pub fn finish(self, memory: Memory<'_>) -> Vec<Option<Value<'_>>> {
+        self.all.into_iter().map(|(aggregate, _)| aggregate.finish(memory)).collect()
     }
 }

@@ -1,20 +1,25 @@
 //! A table's chunks in the shared store: which of their blocks can be trusted, and refilling the rest.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use brisk_columns::store::{Eviction, Key, Usage};
 use brisk_columns::{Blob, Blocks, Builder, CHUNK_BLOCKS, Chunk, Header, Shape, each_block};
-
 use brisk_memory::BigVec;
 
 use super::kind::{Kind, LONGEST_VALUE};
-use crate::pg::page::Lsn;
-use crate::pg::relation::Table;
-use crate::pg::table_blocks::{Block, BlockReader, ColumnNumber};
-use crate::pg::{BlockNumber, cache_memory};
+use super::store;
+use crate::pg::BlockNumber;
+use crate::pg::data::value::Value;
+use crate::pg::relation::table::{ColumnNumber, Table};
+use crate::pg::storage::page::Lsn;
+use crate::pg::storage::table_blocks::{BlockColumn, BlockReader, MAP_BLOCKS};
 use crate::{settings, stats};
 
 /// How many of the store's pages a scan looks at to make room for a chunk. That takes a few
 /// hundredths of the time that reading the chunk's blocks does.
 const SCAN_EFFORT: usize = 256;
+
+const _: () = assert!(CHUNK_BLOCKS == MAP_BLOCKS as usize);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -42,15 +47,15 @@ pub fn chunks_in(table_blocks: BlockNumber) -> std::ops::Range<u32> {
 
 /// Takes all that the store has of a table out of it.
 pub fn forget(table: &Table) {
-    let name = table.cluster_wide_name();
+    let name = store::name_of(table);
     for chunk in chunks_in(table.blocks()) {
-        cache_memory::write(|store| store.remove(Key { table: name, chunk }));
+        store::write(|store| store.remove(Key { table: name, chunk }));
     }
-    cache_memory::write(|store| store.forget_usage(name));
+    store::write(|store| store.forget_usage(name));
 }
 
-pub struct Chunks {
-    pub reader: BlockReader,
+pub struct Chunks<'a> {
+    pub reader: BlockReader<'a>,
     /// The one at hand. It has vectors unless it `is_excluded`.
     pub chunk: Chunk,
     pub is_excluded: bool,
@@ -70,12 +75,12 @@ pub struct Chunks {
     refused: u64,
 }
 
-impl Chunks {
+impl<'a> Chunks<'a> {
     /// The columns can be cached.
-    pub fn new(mut reader: BlockReader, columns: Vec<ColumnNumber>, purpose: Purpose) -> Self {
+    pub fn new(reader: BlockReader<'a>, columns: Vec<ColumnNumber>, purpose: Purpose) -> Self {
         // A file that this transaction made may be filled without WAL, and with frozen rows.
-        let is_usable = reader.trusts_map() && !reader.table.is_private();
-        let (table, name) = (&reader.table, reader.table.cluster_wide_name());
+        let is_usable = !reader.has_side_effects() && !reader.table.is_private();
+        let (table, name) = (reader.table, store::name_of(reader.table));
         let kind = |&number: &_| table.attribute(number).as_ref().and_then(Kind::of);
         Self {
             kinds: columns
@@ -83,7 +88,7 @@ impl Chunks {
                 .map(kind)
                 .collect::<Option<_>>()
                 .expect("the columns can be cached"),
-            layout: table.layout(&columns),
+            layout: layout_of(table, &columns),
             eviction: is_usable.then(|| announce(name, purpose)).flatten(),
             reader,
             chunk: Chunk::default(),
@@ -133,21 +138,22 @@ impl Chunks {
     ) -> Blocks {
         self.footprint = 0;
         let Some(eviction) = self.eviction else { return 0 };
-        let (visible, map_lsn) = self.reader.map(number);
+        let (visible, map_lsn) = self.reader.map(number * CHUNK_BLOCKS as u32);
         // Without an LSN, the map cannot show that it has changed.
         let visible = if map_lsn == 0 { 0 } else { visible & blocks };
         if visible == 0 && self.purpose != Purpose::Look {
             return 0;
         }
         let key = Key { table: self.name, chunk: number };
-        let is_stored = cache_memory::read(|store| {
+        let is_stored = store::read(|store| {
             let mut blob = store.get(key)?;
             self.footprint = blob.footprint();
             self.load(&mut blob, wanted, &excludes).then_some(())
         });
         let is_stored = is_stored.flatten().is_some();
         // On a standby, a block may be all-visible before an old snapshot sees its rows.
-        if is_stored && !self.reader.sees_rows_of(self.chunk.header.newest_writer) {
+        let is_too_new = |horizon| self.chunk.header.newest_writer >= horizon;
+        if is_stored && self.reader.standby_horizon().is_some_and(is_too_new) {
             return 0;
         }
         let mut valid = if is_stored { self.validate(key, visible, map_lsn) } else { 0 };
@@ -156,9 +162,8 @@ impl Chunks {
         if valid != visible && self.purpose != Purpose::Look && self.make_room(eviction) {
             let bytes = self.read_blocks(number, visible, map_lsn);
             self.expected_bytes = bytes.len();
-            cache_memory::grow_for(bytes.len(), self.purpose == Purpose::Fill);
-            let is_kept =
-                cache_memory::write(|store| store.put(key, &bytes, eviction)) == Some(true);
+            store::grow_for(bytes.len(), self.purpose == Purpose::Fill);
+            let is_kept = store::write(|store| store.put(key, &bytes, eviction)) == Some(true);
             self.load(&mut &bytes[..], wanted, &excludes);
             valid = self.chunk.header.known;
             kept = if is_kept { valid } else { 0 };
@@ -198,11 +203,17 @@ impl Chunks {
         if doubtful == 0 {
             return verified & visible;
         }
-        let unchanged = self.reader.unchanged(key.chunk, doubtful, &old.lsns);
+        // The map has shown these all-visible, so a change that is under way is one that our snapshot cannot see.
+        let first = key.chunk * CHUNK_BLOCKS as u32;
+        let is_unchanged = |&at: &usize| {
+            old.lsns[at] != 0 && self.reader.glimpse_lsn(first + at as u32) == old.lsns[at]
+        };
+        let unchanged =
+            each_block(doubtful).filter(is_unchanged).fold(0, |blocks, at| blocks | 1 << at);
         stats::CACHE_BLOCKS_RECHECKED.add(doubtful.count_ones().into());
         let mut new = *old;
         (new.map_lsn, new.verified) = (map_lsn, verified | unchanged);
-        cache_memory::write(|store| store.swap_start(key, old, &new));
+        store::write(|store| store.swap_start(key, old, &new));
         new.verified & visible
     }
 
@@ -211,9 +222,8 @@ impl Chunks {
         // What the chunk has now goes when it is replaced.
         let has_room = || {
             self.footprint > 0 || {
-                cache_memory::grow_for(self.expected_bytes, self.purpose == Purpose::Fill);
-                cache_memory::write(|store| store.make_room(self.expected_bytes, eviction))
-                    == Some(true)
+                store::grow_for(self.expected_bytes, self.purpose == Purpose::Fill);
+                store::write(|store| store.make_room(self.expected_bytes, eviction)) == Some(true)
             }
         };
         brisk_memory::is_available(Builder::most_bytes(self.columns.len())) && has_room()
@@ -225,34 +235,41 @@ impl Chunks {
         // A row that ends before such a column is safe, as all are after ADD COLUMN.
         let last = *self.columns.last().expect("some column is cached");
         let altered = (1..=last).find(|&number| self.reader.table.has_altered(number));
-        let too_wide = altered.unwrap_or(ColumnNumber::MAX);
+        let too_wide = altered.unwrap_or(ColumnNumber::MAX) as usize;
         for at in each_block(visible) {
             let block = number * CHUNK_BLOCKS as u32 + at as u32;
-            let read = self.reader.read_all_visible(block, too_wide, &self.columns);
-            let Some((block, newest_writer)) = read else { continue };
-            let is_unfit = self
-                .kinds
-                .iter()
-                .enumerate()
-                .any(|(place, &kind)| has_long_value(&block, place, kind));
-            for (place, column) in builder.columns.iter_mut().enumerate().filter(|_| !is_unfit) {
-                match self.kinds[place] {
-                    Kind::Image(storage) => block.values(place).for_each(|value| {
-                        column.push_image(value.and_then(|it| it.stored(storage)))
-                    }),
-                    kind => block
-                        .values(place)
+            let survey = self.reader.survey_rows(block);
+            if !(survey.is_all_visible && survey.is_seen_whole && survey.widest < too_wide) {
+                continue;
+            }
+            self.reader.read_columns(&self.columns);
+            let columns = || {
+                self.kinds
+                    .iter()
+                    .enumerate()
+                    .map(|(place, &kind)| (self.reader.column(place), kind))
+            };
+            let is_unfit = columns().any(|(values, kind)| has_long_value(values, kind));
+            for ((values, kind), column) in
+                columns().zip(&mut builder.columns).filter(|_| !is_unfit)
+            {
+                match kind {
+                    Kind::Image(_) => values
+                        .values()
+                        .for_each(|value| column.push_image(value.and_then(Value::stored))),
+                    _ => values
+                        .values()
                         .for_each(|value| column.push_word(value.map(|it| kind.word(it.word())))),
                 }
             }
-            builder.end_block(at, block.lsn, newest_writer, is_unfit);
+            builder.end_block(at, survey.lsn, survey.newest_writer, is_unfit);
         }
         builder.finish()
     }
 
     /// Adds to what the store knows of the table.
     pub fn report(&self, hits: u64, misses: u64) {
-        cache_memory::write(|store| {
+        store::write(|store| {
             let Some(mut usage) = store.usage(self.name) else { return };
             (usage.hits, usage.misses) = (usage.hits + hits, usage.misses + misses);
             if self.seen > 0 {
@@ -263,10 +280,22 @@ impl Chunks {
     }
 }
 
-fn has_long_value(block: &Block, place: usize, kind: Kind) -> bool {
-    let Kind::Image(storage) = kind else { return false };
-    let mut values = block.values(place).flatten();
-    values.any(|value| value.stored(storage).is_none_or(|image| image.len() > LONGEST_VALUE))
+fn has_long_value(column: BlockColumn, kind: Kind) -> bool {
+    let is_long = |value: Value| value.stored().is_none_or(|image| image.len() > LONGEST_VALUE);
+    matches!(kind, Kind::Image(_)) && column.values().flatten().any(is_long)
+}
+
+/// Stands for the table's file, and for all that decides what these columns' values are.
+fn layout_of(table: &Table, columns: &[ColumnNumber]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    table.file().hash(&mut hasher);
+    for &number in columns {
+        table.describe_column(number, |facts, missing| {
+            (number, facts, missing.is_some()).hash(&mut hasher);
+            missing.into_iter().for_each(|value| value.with_image(|image| image.hash(&mut hasher)));
+        });
+    }
+    hasher.finish()
 }
 
 /// Notes that the table is in use, and returns what may go to make room for it. `None` if there is no
@@ -274,11 +303,11 @@ fn has_long_value(block: &Block, place: usize, kind: Kind) -> bool {
 fn announce(name: [u32; 2], purpose: Purpose) -> Option<Eviction> {
     let by_scan = |usage: Usage| Eviction { before: usage.previous, effort: SCAN_EFFORT };
     if matches!(purpose, Purpose::Help | Purpose::Look) {
-        return cache_memory::read(|store| by_scan(store.usage(name).unwrap_or_default()));
+        return store::read(|store| by_scan(store.usage(name).unwrap_or_default()));
     }
-    cache_memory::configure(settings::cache_size());
-    cache_memory::grow_for(size_of::<Usage>(), purpose == Purpose::Fill);
-    cache_memory::write(|store| {
+    store::configure(settings::cache_size());
+    store::grow_for(size_of::<Usage>(), purpose == Purpose::Fill);
+    store::write(|store| {
         let old = store.usage(name).unwrap_or_default();
         let usage = Usage { last: store.tick(), previous: old.last, ..old };
         store.set_usage(name, usage);

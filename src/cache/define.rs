@@ -1,16 +1,23 @@
 //! Which tables and columns can be cached, and the SQL functions that choose among them.
 
+use std::ffi::CStr;
+
 use serde::Serialize;
 
 use super::chunks::{self, Chunks, Purpose, blocks_of, chunks_in};
 use super::kind::Kind;
-use crate::pg::error::{Code, Error};
-use crate::pg::memory::in_temporary_context;
-use crate::pg::relation::{Held, Persistence, Table};
-use crate::pg::session::check_for_interrupts;
-use crate::pg::table_blocks::{BlockReader, ColumnNumber};
-use crate::pg::value::Value;
-use crate::pg::{Oid, cache_catalog, cache_memory};
+use super::{catalog, store};
+use crate::pg::Oid;
+use crate::pg::data::memory::in_temporary_context;
+use crate::pg::data::value::Value;
+use crate::pg::ffi::error::{Code, Error, printable};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::process::session;
+use crate::pg::relation::named::with_table;
+use crate::pg::relation::names;
+use crate::pg::relation::table::{ColumnNumber, Persistence, Table};
+use crate::pg::storage::snapshot::Snapshot;
+use crate::pg::storage::table_blocks::BlockReader;
 
 /// Packing a chunk holds all its columns unpacked, which this keeps to ten megabytes.
 const MOST_COLUMNS: usize = 64;
@@ -37,7 +44,7 @@ fn obstacle(table: &Table) -> Option<Error> {
 
 /// The table's defined columns, without those that it has since dropped or changed for the worse.
 pub fn usable_columns(table: &Table) -> Vec<ColumnNumber> {
-    let mut columns = cache_catalog::columns_of(table);
+    let mut columns = catalog::columns_of(table);
     if !columns.is_empty() && (table.is_partitioned() || obstacle(table).is_some()) {
         columns.clear();
     }
@@ -52,8 +59,9 @@ fn find_column(table: &Table, name: Option<Value>) -> ColumnNumber {
             .hint("Leave it out of the array.")
             .raise()
     };
-    let Some(number) = table.column_named(name) else {
-        let name = name.printable_text();
+    let name = name.start_of_text();
+    let Some(number) = names::find_column(table.oid(), &name).filter(|&number| number > 0) else {
+        let name = printable(&name);
         Error::new(Code::ERRCODE_UNDEFINED_COLUMN, format!("table {table} has no column \"{name}\" to cache"))
             .hint("Write the name as it is stored: in its own case, and with no quotes. System columns cannot be cached.")
             .raise()
@@ -69,10 +77,27 @@ fn find_column(table: &Table, name: Option<Value>) -> ColumnNumber {
     number
 }
 
+/// Lends out a table whose definition the user is about to change.
+fn with_owned<T>(oid: Oid, command: &CStr, change: impl FnOnce(&Table) -> T) -> T {
+    let changed = with_table(oid, |table| {
+        session::refuse_if_read_only(command);
+        table.require_owner();
+        change(table)
+    });
+    changed.unwrap_or_else(|| {
+        Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("no table has OID {}", oid.to_u32()))
+            .hint("Name the table instead.")
+            .raise()
+    })
+}
+
 /// Defines the table's cached columns, fills them, and returns how many blocks the cache then has.
 pub fn cache(oid: Oid, names: &[Option<Value>]) -> u64 {
-    let table = cache_catalog::open_owned(oid, c"brisk.cache()");
-    if let Some(error) = obstacle(&table) {
+    with_owned(oid, c"brisk.cache()", |table| define_and_fill(table, names))
+}
+
+fn define_and_fill(table: &Table, names: &[Option<Value>]) -> u64 {
+    if let Some(error) = obstacle(table) {
         error.raise();
     }
     if !(1..=MOST_COLUMNS).contains(&names.len()) {
@@ -83,10 +108,10 @@ pub fn cache(oid: Oid, names: &[Option<Value>]) -> u64 {
         .hint(format!("Name 1 to {MOST_COLUMNS} columns. brisk.uncache() ends a table's caching."))
         .raise();
     }
-    let mut columns: Vec<_> = names.iter().map(|&name| find_column(&table, name)).collect();
+    let mut columns: Vec<_> = names.iter().map(|&name| find_column(table, name)).collect();
     columns.sort_unstable();
     columns.dedup();
-    cache_catalog::define(&table, &columns);
+    catalog::define(table, &columns);
     table
         .leaves()
         .map(|leaf| survey(&leaf, Purpose::Fill).map_or(0, |status| status.valid_blocks))
@@ -95,12 +120,14 @@ pub fn cache(oid: Oid, names: &[Option<Value>]) -> u64 {
 
 /// Returns whether the table had a definition.
 pub fn uncache(oid: Oid) -> bool {
-    let table = cache_catalog::open_owned(oid, c"brisk.uncache()");
-    let had_definition = cache_catalog::define(&table, &[]);
-    for leaf in table.leaves().filter(|leaf| leaf.is_heap() && usable_columns(leaf).is_empty()) {
-        chunks::forget(&leaf);
-    }
-    had_definition
+    with_owned(oid, c"brisk.uncache()", |table| {
+        let had_definition = catalog::define(table, &[]);
+        for leaf in table.leaves().filter(|leaf| leaf.is_heap() && usable_columns(leaf).is_empty())
+        {
+            chunks::forget(&leaf);
+        }
+        had_definition
+    })
 }
 
 /// A row of the view `brisk.caches`.
@@ -116,30 +143,28 @@ pub struct Status {
 
 /// `None` if the table has no cached column, or the user may read none of it.
 pub fn status(oid: Oid) -> Option<Status> {
-    survey(&cache_catalog::open_named(oid).filter(|table| table.is_readable())?, Purpose::Look)
+    with_table(oid, |table| table.is_readable().then(|| survey(table, Purpose::Look)))??
 }
 
-fn survey(table: &Held<Table>, purpose: Purpose) -> Option<Status> {
+fn survey(table: &Table, purpose: Purpose) -> Option<Status> {
     let columns = Some(usable_columns(table)).filter(|columns| !columns.is_empty())?;
-    let usage = cache_memory::read(|store| store.usage(table.cluster_wide_name()))
-        .flatten()
-        .unwrap_or_default();
+    let usage =
+        store::read(|store| store.usage(store::name_of(table))).flatten().unwrap_or_default();
     let (blocks, hits, misses) = (table.blocks(), usage.hits, usage.misses);
     let mut status = Status { columns: columns.clone(), blocks, hits, misses, ..Status::default() };
     in_temporary_context(|| {
-        BlockReader::with(table, |reader| {
-            let mut chunks = Chunks::new(reader, columns, purpose);
-            for number in chunks_in(blocks) {
-                check_for_interrupts();
-                let valid = chunks.open(number, blocks_of(number, blocks), &[], |_| true);
-                status.valid_blocks += u64::from(valid.count_ones());
-                status.bytes += chunks.footprint;
-            }
-            if purpose == Purpose::Fill {
-                chunks.report(0, 0);
-            }
-            chunks.reader
-        })
+        let snapshot = Snapshot::take();
+        let mut chunks = Chunks::new(BlockReader::new(table, &snapshot), columns, purpose);
+        for number in chunks_in(blocks) {
+            check_for_interrupts();
+            let valid = chunks.open(number, blocks_of(number, blocks), &[], |_| true);
+            status.valid_blocks += u64::from(valid.count_ones());
+            status.bytes += chunks.footprint;
+        }
+        if purpose == Purpose::Fill {
+            chunks.report(0, 0);
+        }
+        chunks.let_go();
     });
     Some(status)
 }

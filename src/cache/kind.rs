@@ -4,8 +4,8 @@ use brisk_columns::{Vector, float};
 use pgrx::pg_sys as sys;
 
 use crate::pg::Oid;
-use crate::pg::table_blocks::Attribute;
-use crate::pg::value::{Storage, Value};
+use crate::pg::data::value::{Storage, Value};
+use crate::pg::relation::table::Attribute;
 
 /// A block with a longer value stays in the heap. Up to here, its header is one byte.
 pub const LONGEST_VALUE: usize = 127;
@@ -59,7 +59,9 @@ impl Kind {
     pub fn of(column: &Attribute) -> Option<Self> {
         let is_short = [sys::TEXTOID, sys::VARCHAROID, sys::BPCHAROID, sys::NUMERICOID]
             .contains(&column.base_type);
-        match column.storage.filter(|_| !column.is_virtual)? {
+        match column.storage {
+            _ if column.is_virtual => None,
+            Storage::CString => None,
             Storage::Word => Some(Self::of_ordered(column.base_type).unwrap_or(Self::Word)),
             Storage::Fixed(length) if length > LONGEST_VALUE => None,
             Storage::Varlena if !is_short => None,
@@ -75,7 +77,7 @@ impl Kind {
         matches!(self, Self::Single | Self::Double)
     }
 
-    /// The word for a datum. That of an image is its address, for as long as its block is at hand.
+    /// The word for a datum. That of an image in the heap means nothing.
     #[inline(always)]
     pub fn word(self, datum: u64) -> i64 {
         match self {
@@ -86,8 +88,8 @@ impl Kind {
     }
 
     #[inline(always)]
-    pub fn value<'a>(self, word: i64) -> Value<'a> {
-        Value::from_word(match self {
+    pub fn value(self, word: i64) -> Value<'static> {
+        Value::Word(match self {
             Self::Single => float::single(word).to_bits() as i32 as u64,
             Self::Double => float::double(word).to_bits(),
             _ => word as u64,
@@ -100,20 +102,12 @@ impl Kind {
         if self == Self::Single { float::single(word).into() } else { float::double(word) }
     }
 
-    /// Visits the value of each of `rows`. That of a NULL means nothing.
+    /// The value that a word of a chunk's vector stands for.
     #[inline(always)]
-    pub fn for_each_value<'a>(
-        self,
-        vector: &Vector,
-        rows: impl Iterator<Item = usize>,
-        mut visit: impl FnMut(Value<'a>),
-    ) {
-        if vector.images() > 0 {
-            vector.for_each_word(rows, |word| visit(Value::at(vector.image(word as usize))));
-        } else if self.is_float() {
-            vector.for_each_word(rows, |word| visit(self.value(word)));
-        } else {
-            vector.for_each_word(rows, |word| visit(Value::from_word(word as u64)));
+    pub fn value_in(self, vector: &Vector, word: i64) -> Value<'_> {
+        match self {
+            Self::Image(storage) => Value::stored_in(vector.image(word as usize), storage),
+            _ => self.value(word),
         }
     }
 }

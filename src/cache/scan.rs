@@ -1,29 +1,59 @@
-//! A scan in block order. Each *batch* is a run of valid blocks of one chunk, or else one heap block.
+//! A scan in block order. Each *selection* is a run of valid blocks of one chunk, or else one heap block.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use brisk_columns::{Blocks, CHUNK_BLOCKS, SELECTED, Vector, each_block, kernels};
-
 use brisk_memory::BigVec;
 
-use super::chunks::{Chunks, Purpose, blocks_of};
+use super::chunks::{Chunks, blocks_of};
+use super::condition::Test;
 use super::filter::Filter;
 use super::kind::Kind;
-use crate::pg::cache_expr::OwnTuple;
-use crate::pg::cache_node::{self, Progress, Setup, Tally};
-use crate::pg::memory::Scratch;
-use crate::pg::session::check_for_interrupts;
-use crate::pg::table_blocks::ColumnNumber;
-use crate::pg::tuple::Tid;
-use crate::pg::value::Value;
+use crate::pg::data::memory::Scratch;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::plan::custom_scan::SharedWords;
+use crate::pg::plan::node::{Node, OwnRow};
+use crate::pg::relation::table::ColumnNumber;
+use crate::pg::storage::heap_page::ALL_OFFSETS;
+use crate::pg::storage::table_blocks::BlockReader;
+use crate::pg::{BlockNumber, OffsetNumber};
 use crate::stats;
 
-/// Rows are handed out of a batch in parts of this many, which stay in the processor's cache.
+/// Rows are handed out of a selection in parts of this many, which stay in the processor's cache.
 const PART_ROWS: usize = 256;
+/// The offsets at which the parts of a block end, for a scan that is likely to stop within it.
+const PART_ENDS: [OffsetNumber; 2] = [17, 65];
+
+/// How many blocks a scan took from the cache, read from the heap, and skipped.
+pub type Tally = [u64; 3];
+
+/// What the processes of one scan share: the table's size, the next chunk, and the workers' tally.
+#[derive(Clone, Copy)]
+pub struct Shared<'a>(pub &'a SharedWords);
+
+impl<'a> Shared<'a> {
+    pub fn restart(self, blocks: BlockNumber) {
+        self.0[0].store(blocks.into(), Relaxed);
+        self.0[1].store(0, Relaxed);
+    }
+
+    fn blocks(self) -> BlockNumber {
+        self.0[0].load(Relaxed) as BlockNumber
+    }
+
+    fn take_chunk(self) -> u32 {
+        self.0[1].fetch_add(1, Relaxed) as u32
+    }
+
+    pub fn tally(self) -> &'a [AtomicU64; 3] {
+        self.0.last_chunk().expect("there are more words")
+    }
+}
 
 /// Some rows of the vectors of the scan's columns.
-pub struct Batch<'a> {
+pub struct Selection<'a> {
     pub vectors: &'a [Vector],
     pub first: usize,
     pub mask: &'a [u8],
@@ -36,16 +66,15 @@ struct Masks {
     block: Vec<u8>,
 }
 
-/// The selected rows of the batch, as they are handed out.
+/// The selected rows of the selection, as they are handed out.
 #[derive(Default)]
 struct Rows {
     numbers: Vec<u16>,
     /// The part at hand, as places in `numbers`, and the next row's.
     part: Range<usize>,
     next: usize,
-    /// That part, row by row.
-    values: BigVec<Value<'static>>,
-    nulls: Vec<bool>,
+    /// That part of a chunk, row by row. `None` stands for NULL.
+    words: BigVec<Option<i64>>,
 }
 
 /// A scan that is started again and again may need only a row or two each time, for which a chunk
@@ -53,18 +82,18 @@ struct Rows {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Start {
     WithChunk,
-    WithBlock,
+    /// In the first block of the heap, at this offset. The parts that are read grow.
+    InBlock(OffsetNumber),
     /// That block has been read, and the rest of its chunk comes next.
     AfterBlock,
 }
 
-pub struct Scan {
-    chunks: Chunks,
+pub struct Scan<'q> {
+    chunks: Chunks<'q>,
     columns: Vec<ColumnNumber>,
     places: Vec<usize>,
     kinds: Vec<Kind>,
-    filters: Vec<Filter>,
-    tuple: OwnTuple,
+    filters: Vec<Filter<'q>>,
     scratch: Scratch,
     /// Whether each row needs its address, and so comes from the heap.
     gives_addresses: bool,
@@ -74,11 +103,12 @@ pub struct Scan {
     number: u32,
     ahead: Blocks,
     valid: Blocks,
-    /// The heap block at hand.
-    block: u32,
+    /// The part of the next heap block to read.
+    offsets: Range<OffsetNumber>,
+    /// Those of the heap block at hand.
     block_vectors: Vec<Vector>,
     masks: Masks,
-    /// The batch's rows in the chunk, or `None` if it is a heap block.
+    /// The selection's rows in the chunk, or `None` if it is a heap block.
     run: Option<Range<usize>>,
     rows: Rows,
     from_cache: u64,
@@ -86,18 +116,20 @@ pub struct Scan {
     skipped: u64,
 }
 
-impl cache_node::Scan for Scan {
-    fn new(
-        Setup { reader, cached, columns, conditions, tuple, is_worker, gives_addresses }: Setup,
+impl<'q> Scan<'q> {
+    /// `columns` are those of the node's own tuple.
+    pub fn new(
+        chunks: Chunks<'q>,
+        columns: Vec<ColumnNumber>,
+        tests: Vec<Test<'q>>,
+        gives_addresses: bool,
     ) -> Self {
-        let chunks =
-            Chunks::new(reader, cached, if is_worker { Purpose::Help } else { Purpose::Scan });
         let (places, kinds): (Vec<_>, Vec<_>) =
             columns.iter().map(|&column| chunks.find(column)).unzip();
-        let filters = conditions.into_iter().map(|condition| {
-            let at = condition.column();
+        let filters = tests.into_iter().map(|test| {
+            let at = test.column;
             let column = chunks.reader.table.attribute(columns[at]).expect("the table has it");
-            Filter::new(condition, places[at], kinds[at], column.base_type)
+            Filter::new(test, places[at], kinds[at], column.base_type)
         });
         Self {
             filters: filters.collect(),
@@ -106,10 +138,9 @@ impl cache_node::Scan for Scan {
             columns,
             places,
             kinds,
-            tuple,
             scratch: Scratch::new(),
             gives_addresses,
-            block: 0,
+            offsets: ALL_OFFSETS,
             has_started: false,
             start: Start::WithChunk,
             number: 0,
@@ -124,73 +155,78 @@ impl cache_node::Scan for Scan {
         }
     }
 
+    /// Sets the next row that passes the simple conditions, if there is one.
     #[inline(always)]
-    fn next_row(&mut self, progress: &Progress) -> bool {
-        let has_row = self.rows.next < self.rows.part.end || self.next_part(progress);
+    pub fn next_row<'s>(&'s mut self, shared: Shared, row: &mut OwnRow<'s>) -> bool {
+        let has_row = self.rows.next < self.rows.part.end || self.next_part(shared);
         if has_row {
             if self.gives_addresses {
-                self.give_address();
+                self.give_address(row);
             }
-            self.hand_out_row();
+            self.rows.next += 1;
+            self.fill(self.rows.next - 1, row);
         }
         has_row
     }
 
-    fn restart(&mut self) {
+    pub fn restart(&mut self) {
         let has_stopped_early = self.has_started && self.number == 0;
-        self.start = if has_stopped_early { Start::WithBlock } else { Start::WithChunk };
+        self.start = if has_stopped_early { Start::InBlock(1) } else { Start::WithChunk };
         (self.has_started, self.ahead, self.rows.part, self.rows.next) = (false, 0, 0..0, 0);
         self.rows.numbers.clear();
     }
 
-    fn tally(&self) -> Tally {
+    pub fn tally(&self) -> Tally {
         [self.from_cache, self.from_heap, self.skipped]
     }
 
-    fn end(&mut self) {
-        self.chunks.reader.close();
+    pub fn end(&mut self) {
+        self.chunks.let_go();
         self.chunks.report(self.from_cache + self.skipped, self.from_heap);
         stats::CACHE_BLOCKS_SERVED.add(self.from_cache + self.skipped);
     }
-}
 
-impl Scan {
-    /// The next batch, with only the rows that pass all conditions.
-    pub fn next_whole_batch(&mut self, progress: &Progress) -> Option<Batch<'_>> {
-        self.next_batch(progress).then_some(())?;
-        if self.tuple.has_conditions() {
+    /// The next selection, with only the rows that pass all conditions.
+    pub fn next_whole_selection<Plan>(
+        &mut self,
+        shared: Shared,
+        node: &Node<Plan>,
+    ) -> Option<Selection<'_>> {
+        self.next_selection(shared).then_some(())?;
+        if node.has_other_conditions() {
             self.list_rows();
             while self.rows.next < self.rows.part.end || self.load_part() {
                 let row = usize::from(self.rows.numbers[self.rows.next]);
-                self.hand_out_row();
-                if !self.tuple.passes() {
+                self.rows.next += 1;
+                if !node.passes(|own| self.fill(self.rows.next - 1, own)) {
                     let Masks { chunk, block } = &mut self.masks;
                     (if self.run.is_some() { chunk } else { block })[row] = 0;
                 }
             }
         }
-        Some(batch(&self.run, &self.chunks, &self.block_vectors, &self.masks))
+        Some(selection(&self.run, &self.chunks, &self.block_vectors, &self.masks))
     }
 
+    /// Sets the row at this place among the selected ones, which is in the part at hand.
     #[inline(always)]
-    fn hand_out_row(&mut self) {
-        let Rows { part, next, values, nulls, .. } = &mut self.rows;
-        let row = (*next - part.start) * self.columns.len();
-        let row = row..row + self.columns.len();
-        self.tuple.set(&values[row.clone()], &nulls[row]);
-        *next += 1;
+    fn fill<'s>(&'s self, place: usize, row: &mut OwnRow<'s>) {
+        let Rows { numbers, part, words, .. } = &self.rows;
+        if self.run.is_none() {
+            return row.set(|at| self.chunks.reader.column(at).get(numbers[place].into()));
+        }
+        let (width, vectors) = (self.kinds.len(), &self.chunks.chunk.vectors);
+        let words = &words[(place - part.start) * width..][..width];
+        row.set(|at| words[at].map(|word| self.kinds[at].value_in(&vectors[at], word)));
     }
 
     #[cold]
-    fn give_address(&mut self) {
-        let (reader, row) = (&self.chunks.reader, self.rows.numbers[self.rows.next]);
-        let tid = Tid::new(self.block, reader.offset_of(row.into()));
-        self.tuple.set_address(reader.table.oid(), tid);
+    fn give_address(&self, row: &mut OwnRow) {
+        let (reader, number) = (&self.chunks.reader, self.rows.numbers[self.rows.next]);
+        row.set_address(reader.table.oid(), reader.address_of(number.into()));
     }
 
     /// A query may have a great many scans, so one that has ended keeps no buffer and no vector.
     fn let_go(&mut self) {
-        self.tuple.clear();
         self.chunks.let_go();
         (self.masks, self.rows) = Default::default();
         self.block_vectors.fill_with(Vector::default);
@@ -199,9 +235,9 @@ impl Scan {
     }
 
     #[inline(never)]
-    fn next_part(&mut self, progress: &Progress) -> bool {
+    fn next_part(&mut self, shared: Shared) -> bool {
         while !self.load_part() {
-            if !self.next_batch(progress) {
+            if !self.next_selection(shared) {
                 return false;
             }
             self.list_rows();
@@ -210,40 +246,40 @@ impl Scan {
     }
 
     fn list_rows(&mut self) {
-        let Batch { first, mask, .. } =
-            batch(&self.run, &self.chunks, &self.block_vectors, &self.masks);
+        let Selection { first, mask, .. } =
+            selection(&self.run, &self.chunks, &self.block_vectors, &self.masks);
         kernels::selected_rows(mask, first, &mut self.rows.numbers);
         (self.rows.part, self.rows.next) = (0..0, 0);
     }
 
-    /// Unpacks the batch's next rows, if it has any.
+    /// Unpacks the selection's next rows, if it has any.
     fn load_part(&mut self) -> bool {
-        let Rows { numbers, part, next, values, nulls } = &mut self.rows;
+        let Rows { numbers, part, next, words } = &mut self.rows;
         *part = *next..numbers.len().min(*next + PART_ROWS);
         if part.start == part.end {
             return false;
         }
-        let vectors = batch(&self.run, &self.chunks, &self.block_vectors, &self.masks).vectors;
+        if self.run.is_none() {
+            return true;
+        }
         let (width, rows) =
             (self.kinds.len(), numbers[part.clone()].iter().map(|&row| usize::from(row)));
-        values.resize(PART_ROWS * width, Value::from_word(0));
-        nulls.clear();
-        nulls.resize(part.len() * width, false);
-        for (column, (vector, kind)) in vectors.iter().zip(&self.kinds).enumerate() {
+        words.resize(PART_ROWS * width, None);
+        for (column, vector) in self.chunks.chunk.vectors.iter().enumerate().take(width) {
             let mut at = column;
-            kind.for_each_value(vector, rows.clone(), |value| {
-                values[at] = value;
+            vector.for_each_word(rows.clone(), |word| {
+                words[at] = Some(word);
                 at += width;
             });
             if vector.has_nulls() {
-                let places = nulls[column..].iter_mut().step_by(width);
-                places.zip(rows.clone()).for_each(|(is_null, row)| *is_null = vector.is_null(row));
+                let places = words[column..].iter_mut().step_by(width).zip(rows.clone());
+                places.filter(|(_, row)| vector.is_null(*row)).for_each(|(word, _)| *word = None);
             }
         }
         true
     }
 
-    fn next_batch(&mut self, progress: &Progress) -> bool {
+    fn next_selection(&mut self, shared: Shared) -> bool {
         if !std::mem::replace(&mut self.has_started, true) {
             self.filters.iter_mut().for_each(Filter::restart);
             self.chunks.reader.begin_scan();
@@ -251,7 +287,7 @@ impl Scan {
         }
         check_for_interrupts();
         while self.ahead == 0 {
-            if !self.next_chunk(progress) {
+            if !self.next_chunk(shared) {
                 self.let_go();
                 return false;
             }
@@ -268,18 +304,21 @@ impl Scan {
         true
     }
 
-    fn next_chunk(&mut self, progress: &Progress) -> bool {
+    fn next_chunk(&mut self, shared: Shared) -> bool {
         check_for_interrupts();
         let start = std::mem::replace(&mut self.start, Start::WithChunk);
-        if start != Start::AfterBlock {
-            self.number = progress.next_chunk.fetch_add(1, Relaxed);
+        if matches!(start, Start::WithChunk | Start::InBlock(1)) {
+            self.number = shared.take_chunk();
         }
-        self.ahead = blocks_of(self.number, progress.blocks.load(Relaxed));
+        self.ahead = blocks_of(self.number, shared.blocks());
         match start {
             _ if self.ahead == 0 => return false,
             Start::WithChunk => {}
-            Start::WithBlock => {
-                (self.start, self.ahead, self.valid) = (Start::AfterBlock, 1, 0);
+            Start::InBlock(first) => {
+                let end = PART_ENDS.into_iter().find(|&end| end > first);
+                self.offsets = first..end.unwrap_or(ALL_OFFSETS.end);
+                (self.start, self.ahead, self.valid) =
+                    (end.map_or(Start::AfterBlock, Start::InBlock), 1, 0);
                 return true;
             }
             Start::AfterBlock => self.ahead &= !1,
@@ -302,7 +341,7 @@ impl Scan {
         if !self.filters.iter().all(Filter::is_ready) {
             each_block(!self.valid).for_each(|at| mask[chunk.rows(at..at + 1)].fill(0));
         }
-        self.scratch.run(|| filter(&mut self.filters, &chunk.vectors, mask));
+        self.scratch.run(|| filter(&mut self.filters, &chunk.vectors, None, mask));
         if self.gives_addresses {
             let has_no_row = |&at: &usize| !mask[chunk.rows(at..at + 1)].contains(&SELECTED);
             for at in each_block(std::mem::take(&mut self.valid)).filter(has_no_row) {
@@ -312,14 +351,20 @@ impl Scan {
     }
 
     fn read_heap_block(&mut self, at: u32) {
-        self.block = self.number * CHUNK_BLOCKS as u32 + at;
-        let block = self.chunks.reader.read(self.block, &self.columns);
-        for (column, (vector, kind)) in self.block_vectors.iter_mut().zip(&self.kinds).enumerate() {
-            vector.assign(block.words(column).map(|datum| kind.word(datum)), block.nulls(column));
+        let reader = &mut self.chunks.reader;
+        let offsets = std::mem::replace(&mut self.offsets, ALL_OFFSETS);
+        self.from_heap += u64::from(offsets.start == 1);
+        reader.find_rows(self.number * CHUNK_BLOCKS as u32 + at, offsets);
+        reader.read_columns(&self.columns);
+        for (place, (vector, kind)) in self.block_vectors.iter_mut().zip(&self.kinds).enumerate() {
+            let column = reader.column(place);
+            vector.assign(column.words().map(|datum| kind.word(datum)), column.nulls);
         }
-        select_all(&mut self.masks.block, block.rows);
-        self.scratch.run(|| filter(&mut self.filters, &self.block_vectors, &mut self.masks.block));
-        (self.run, self.from_heap) = (None, self.from_heap + 1);
+        select_all(&mut self.masks.block, reader.rows());
+        self.scratch.run(|| {
+            filter(&mut self.filters, &self.block_vectors, Some(reader), &mut self.masks.block)
+        });
+        self.run = None;
     }
 }
 
@@ -330,23 +375,25 @@ fn select_all(mask: &mut Vec<u8>, rows: usize) {
 }
 
 #[inline]
-fn filter(filters: &mut [Filter], vectors: &[Vector], mask: &mut [u8]) {
-    filters.iter_mut().for_each(|filter| filter.apply(&vectors[filter.column], mask));
+fn filter(filters: &mut [Filter], vectors: &[Vector], heap: Option<&BlockReader>, mask: &mut [u8]) {
+    for filter in filters {
+        filter.apply((&vectors[filter.column], heap.map(|it| it.column(filter.column))), mask);
+    }
 }
 
 #[inline]
-fn batch<'a>(
+fn selection<'a>(
     run: &Option<Range<usize>>,
     chunks: &'a Chunks,
     block: &'a [Vector],
     masks: &'a Masks,
-) -> Batch<'a> {
+) -> Selection<'a> {
     match run {
-        Some(run) => Batch {
+        Some(run) => Selection {
             vectors: &chunks.chunk.vectors,
             first: run.start,
             mask: &masks.chunk[run.clone()],
         },
-        None => Batch { vectors: block, first: 0, mask: &masks.block },
+        None => Selection { vectors: block, first: 0, mask: &masks.block },
     }
 }

@@ -9,15 +9,18 @@ use std::rc::Rc;
 use super::gather::Gathered;
 use super::headroom::Headroom;
 use super::keys::Keys;
-use super::{insert, merge};
+use super::merge;
+use super::tend::append;
 use crate::batch::{self, Client};
-use crate::pg::gin::Gin;
-use crate::pg::memory::{Scratch, in_temporary_context};
-use crate::pg::relation::{Held, Index, Table};
-use crate::pg::session::check_for_interrupts;
-use crate::pg::statement::{Insertion, Statement};
-use crate::pg::temp_file::TempFile;
-use crate::pg::tuple_buffer::TupleBuffer;
+use crate::pg::data::memory::{Memory, Scratch, in_temporary_context};
+use crate::pg::data::tuple_buffer::TupleBuffer;
+use crate::pg::exec::insertion::Insertion;
+use crate::pg::exec::statement::Statement;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::ffi::scoped::{Family, Member};
+use crate::pg::gin::calls::Gin;
+use crate::pg::relation::table::Table;
+use crate::pg::storage::temp_file::TempFile;
 use crate::{settings, stats};
 
 /// Gathering takes up to this many times the memory that the tuples of the same entries do.
@@ -26,29 +29,28 @@ const GATHERED_PER_LISTED: usize = 5;
 /// many times what `gin` merges at once, so more would gain little.
 const UNSPILLED_EIGHTHS: usize = 3;
 
-pub struct Batches {
+pub struct Batches<'s> {
     /// By the OID of the index. `None` if its entries cannot wait.
-    lanes: BTreeMap<u32, Option<Lane>>,
+    lanes: BTreeMap<u32, Option<Lane<'s>>>,
     bytes: usize,
     scratch: Scratch,
 }
 
-struct Lane {
-    keys: Rc<Keys>,
+struct Lane<'s> {
+    keys: Rc<Keys<'s>>,
     /// The tuples for the durable list, until they take `few` bytes.
     early: TupleBuffer,
     few: usize,
-    gathered: Option<Gathered>,
+    gathered: Option<Gathered<'s>>,
     /// Under `temp_file_limit`, the statement's own sorts and joins may need all of that space.
     may_spill: bool,
     /// `None` once memory has run short. Entries then wait no more.
     headroom: Option<Headroom>,
-    table: Held<Table>,
-    _index: Held<Index>,
+    table: &'s Table,
 }
 
-impl Lane {
-    fn new(statement: &Statement, Insertion { table, index, .. }: &Insertion) -> Option<Self> {
+impl<'s> Lane<'s> {
+    fn new(statement: &'s Statement, Insertion { table, index, .. }: &Insertion) -> Option<Self> {
         // A row that loses a race under ON CONFLICT is dead at once. VACUUM could give its place to
         // another before its entries were in the index.
         if !settings::ENABLE_BATCHING.get()
@@ -57,8 +59,8 @@ impl Lane {
         {
             return None;
         }
-        let (index, table) = (index.hold(), table.hold());
-        let keys = Rc::new(Keys::new(Gin::new(&index)));
+        let (index, table) = (statement.keep_index(index), statement.keep_table(table));
+        let keys = Rc::new(Keys::new(Gin::new(index)));
         let options = keys.gin.options();
         let has_few = options.has_list && !settings::EAGER.get();
         let few = if has_few { options.list_limit.min(settings::batch_mem()) / 4 } else { 0 };
@@ -70,7 +72,6 @@ impl Lane {
             may_spill: TempFile::limit().is_none(),
             headroom: Some(Headroom::default()),
             table,
-            _index: index,
         })
     }
 
@@ -87,12 +88,11 @@ impl Lane {
         self.headroom.is_some()
     }
 
-    /// May allocate in the current memory context.
     #[inline]
-    fn add(&mut self, &Insertion { row, tid, .. }: &Insertion) {
+    fn add(&mut self, &Insertion { row, tid, .. }: &Insertion, memory: Memory) {
         let gin = &self.keys.gin;
         if self.gathered.is_none() && self.early.tuples().bytes() < self.few {
-            return gin.list_tuples(row, tid).for_each(|tuple| self.early.push(tuple));
+            return gin.list_tuples(row, tid, memory).for_each(|tuple| self.early.push(tuple));
         }
         let gathered = self.gathered.get_or_insert_with(|| {
             let new = if self.may_spill { Gathered::new } else { Gathered::in_memory };
@@ -113,7 +113,7 @@ impl Lane {
         while let Some(tid) = tuples.peek().map(|tuple| tuple.tid()) {
             check_for_interrupts();
             let row = std::iter::from_fn(|| tuples.next_if(|tuple| tuple.tid() == tid));
-            scratch.run(|| insert::append(&self.table, &self.keys.gin, row));
+            scratch.run(|| append(self.table, &self.keys.gin, row));
         }
     }
 
@@ -126,7 +126,15 @@ impl Lane {
     }
 }
 
-impl Client for Batches {
+impl Family for Batches<'static> {
+    type Of<'s> = Batches<'s>;
+}
+
+impl<'s> Member<'s> for Batches<'s> {
+    type Family = Batches<'static>;
+}
+
+impl<'s> Client<'s> for Batches<'s> {
     fn new(_: &Statement) -> Self {
         Self { lanes: BTreeMap::new(), bytes: 0, scratch: Scratch::new() }
     }
@@ -163,12 +171,10 @@ impl Client for Batches {
         self.lanes.values_mut().flatten().for_each(|lane| lane.flush(&mut self.scratch));
         self.bytes = 0;
     }
-}
 
-impl Batches {
     /// Keeps the row's entries for later, if they can wait.
     #[inline]
-    pub fn take(&mut self, statement: &Statement, insertion: &Insertion) -> Option<()> {
+    fn take(&mut self, statement: &'s Statement, insertion: &Insertion) -> Option<bool> {
         let open = || statement.lasting(|| Lane::new(statement, insertion));
         let lane =
             self.lanes.entry(insertion.index.oid().to_u32()).or_insert_with(open).as_mut()?;
@@ -177,12 +183,12 @@ impl Batches {
             statement.as_itself(None, || lane.flush(&mut self.scratch));
             return None;
         }
-        self.scratch.run(|| lane.add(insertion));
+        self.scratch.lend(|memory| lane.add(insertion, memory));
         if !lane.may_spill && lane.bytes() >= settings::batch_mem() / 8 * UNSPILLED_EIGHTHS {
             statement.as_itself(None, || lane.flush(&mut self.scratch));
         }
         self.bytes += lane.bytes();
         batch::count_batched(insertion);
-        Some(())
+        Some(false)
     }
 }

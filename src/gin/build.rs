@@ -15,13 +15,12 @@ use super::keys::Keys;
 use super::merge::into_tree;
 use super::packer::Packer;
 use crate::build::{self, Phase, Recipe, Sink, Sorter, Totals};
-use crate::pg::am::Built;
-use crate::pg::gin::{Gin, Loading, bytes_to_index};
-use crate::pg::heap::{Scanned, Source};
-use crate::pg::memory::{Scratch, in_temporary_context};
-use crate::pg::parallel::{Worker, export_worker};
-use crate::pg::session::maintenance_work_mem;
-use crate::pg::temp_file::TempFile;
+use crate::pg::data::memory::{Scratch, in_temporary_context};
+use crate::pg::gin::calls::{Gin, Loading};
+use crate::pg::process::parallel::{Worker, export_worker};
+use crate::pg::process::session::maintenance_work_mem;
+use crate::pg::storage::source::{Built, Scanned, Source};
+use crate::pg::storage::temp_file::TempFile;
 use crate::stats;
 
 /// The records of a table are seldom larger than this many times its own size.
@@ -35,7 +34,7 @@ pub fn build(source: &Source) -> Built {
     let keys = Rc::new(Keys::new(Gin::new(source.index)));
     let whole = WholeSort::new(&keys);
     let may_fit =
-        whole.room == u64::MAX || whole.room > USUAL_GROWTH * bytes_to_index(source.table);
+        whole.room == u64::MAX || whole.room > USUAL_GROWTH * source.table.bytes_with_toast();
     let built = may_fit.then(|| whole.run(source)).flatten();
     let built = built.unwrap_or_else(|| build_in_stages(source, &keys));
     stats::GIN_BUILDS.add(1);
@@ -48,14 +47,14 @@ fn work(worker: &Worker) {
 
 /// One sort of all keys, with workers and temporary files.
 struct WholeSort<'a> {
-    keys: &'a Keys,
+    keys: &'a Keys<'a>,
     /// A process stops once its records have this many bytes.
     room: u64,
 }
 
 impl<'a> WholeSort<'a> {
     /// Half of the limit is for the gaps in the file. A process may pass the mark by one list.
-    fn new(keys: &'a Keys) -> Self {
+    fn new(keys: &'a Keys<'a>) -> Self {
         let lists = list_bytes(maintenance_work_mem()) as u64;
         let room = TempFile::limit().map_or(u64::MAX, |limit| (limit / 2).saturating_sub(lists));
         Self { keys, room }

@@ -7,12 +7,13 @@ use brisk_postings::segment::{self, Segment};
 
 use super::walk::corrupt;
 use crate::pg::BlockNumber;
-use crate::pg::buffer::Locked;
-use crate::pg::gin::{Gin, Key};
-use crate::pg::gin_page::{DATA_CAPACITY, Items, Kind};
-use crate::pg::gin_scan::{ItemPages, ItemSet};
-use crate::pg::relation::Index;
-use crate::pg::session::check_for_interrupts;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::key::Key;
+use crate::pg::gin::page::{DATA_CAPACITY, Items, Kind};
+use crate::pg::gin::query::{ItemPages, ItemSet};
+use crate::pg::relation::index::Index;
+use crate::pg::storage::buffer::Locked;
 
 /// Comes after every item.
 pub const END: Item = Item::MAX;
@@ -22,7 +23,7 @@ const SHORT_SEGMENT: usize = 64;
 /// How a search reads the tree.
 #[derive(Clone, Copy)]
 pub struct Reading<'a> {
-    pub gin: &'a Gin,
+    pub gin: &'a Gin<'a>,
     /// Tells SERIALIZABLE that a search has read a page. Inserts look for that on a leaf of keys, and
     /// on the root of a posting tree.
     pub note_read: &'a dyn Fn(BlockNumber),
@@ -30,7 +31,7 @@ pub struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(gin: &'a Gin, note_read: &'a dyn Fn(BlockNumber)) -> Self {
+    pub fn new(gin: &'a Gin<'a>, note_read: &'a dyn Fn(BlockNumber)) -> Self {
         Self { gin, note_read, memory: usize::MAX }
     }
 
@@ -96,7 +97,7 @@ impl<'a> Cursor<'a> {
 
     pub fn of_tree(Reading { gin, note_read, memory }: Reading<'a>, root: BlockNumber) -> Self {
         note_read(root);
-        let (index, leaf) = (&gin.index, Segments::default());
+        let (index, leaf) = (gin.index, Segments::default());
         let mut tree = PostingTree { index, root, memory, leaf, bound: 0 };
         let size = tree.load(0);
         Self::from(Source::Tree(tree), size)
@@ -199,7 +200,7 @@ impl PostingTree<'_> {
     fn load(&mut self, item: Item) -> usize {
         let (mut block, mut leaves) = (self.root, 1_usize);
         loop {
-            let buffer = Locked::read_gin(self.index, block);
+            let buffer = Locked::share(self.index, block);
             let page = buffer.gin();
             let next = match page.kind() {
                 Kind::Deleted => page.right(),

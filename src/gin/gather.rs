@@ -12,9 +12,9 @@ use brisk_sort::{Merge, Record, records};
 
 use super::keys::{Keys, Piece};
 use crate::build::{Server, Sorter};
-use crate::pg::gin::Key;
-use crate::pg::memory::Scratch;
-use crate::pg::session::check_for_interrupts;
+use crate::pg::data::memory::Scratch;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gin::key::Key;
 
 #[derive(Default)]
 pub struct Lists {
@@ -91,7 +91,7 @@ pub trait Receiver {
 
 /// Turns sorted records into lists.
 pub struct Regrouper<'a, R> {
-    keys: &'a Keys,
+    keys: &'a Keys<'a>,
     receiver: R,
     /// That of the key at hand. It is empty before the first.
     image: Vec<u8>,
@@ -100,7 +100,7 @@ pub struct Regrouper<'a, R> {
 }
 
 impl<'a, R: Receiver> Regrouper<'a, R> {
-    pub fn new(keys: &'a Keys, receiver: R) -> Self {
+    pub fn new(keys: &'a Keys<'a>, receiver: R) -> Self {
         let (union, scratch) = (Union::default(), Scratch::new());
         Self { keys, receiver, image: vec![], union, scratch }
     }
@@ -133,20 +133,20 @@ impl<'a, R: Receiver> Regrouper<'a, R> {
 }
 
 /// One process's lists, in memory and spilled.
-pub struct Gathered {
-    pub keys: Rc<Keys>,
+pub struct Gathered<'a> {
+    pub keys: Rc<Keys<'a>>,
     pub lists: Lists,
     sorter: Sorter,
 }
 
-impl Gathered {
+impl<'a> Gathered<'a> {
     /// `memory` is for the sort. The caller keeps [`Self::lists`] within its own limit.
-    pub fn new(keys: Rc<Keys>, memory: usize) -> Self {
+    pub fn new(keys: Rc<Keys<'a>>, memory: usize) -> Self {
         Self { sorter: Sorter::new(memory, Server), keys, lists: Lists::default() }
     }
 
     /// One that opens no file. The caller keeps [`Self::bytes`] within `memory`.
-    pub fn in_memory(keys: Rc<Keys>, memory: usize) -> Self {
+    pub fn in_memory(keys: Rc<Keys<'a>>, memory: usize) -> Self {
         Self { sorter: Sorter::in_memory(memory / 4, Server), keys, lists: Lists::default() }
     }
 

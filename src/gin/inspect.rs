@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use super::{pending_pages, walk};
-use crate::pg::gin_page::{CAPACITY, Kind};
-use crate::pg::heap::Snapshot;
-use crate::pg::relation::Index;
+use super::list::pending_pages;
+use super::walk;
+use crate::pg::gin::page::{CAPACITY, Kind};
+use crate::pg::relation::index::Index;
+use crate::pg::storage::snapshot::Snapshot;
 
 /// `docs/reference.md` says what each figure means.
 #[derive(Default, Serialize)]

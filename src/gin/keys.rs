@@ -7,20 +7,22 @@ use brisk_postings::Item;
 use brisk_postings::segment::{self, Segment};
 use brisk_sort::{HEADER, LONGEST_RECORD, Order, Record};
 
+use super::courtesy::leave_if_in_the_way;
+use super::order::compare_bytes;
 use crate::opclass::SortColumn;
-use crate::pg::background::leave_if_in_the_way;
-use crate::pg::gin::{Gin, Key, compare_bytes};
-use crate::pg::gin_images::Images;
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::images::Images;
+use crate::pg::gin::key::Key;
 
-pub struct Keys {
-    pub gin: Gin,
+pub struct Keys<'a> {
+    pub gin: Gin<'a>,
     pub images: Images,
     /// `None` where we do not know the comparator.
     columns: Vec<Option<SortColumn>>,
 }
 
-impl Keys {
-    pub fn new(gin: Gin) -> Self {
+impl<'a> Keys<'a> {
+    pub fn new(gin: Gin<'a>) -> Self {
         let column = |column| {
             let (comparator, collation) = gin.comparator(column);
             SortColumn::new(comparator, collation)
@@ -60,7 +62,7 @@ impl Keys {
     }
 }
 
-impl Order for Keys {
+impl Order for Keys<'_> {
     #[inline]
     fn write_key(&self, record: Record, limit: usize, out: &mut Bytes) {
         let piece = Piece::read(record);

@@ -6,14 +6,18 @@
 use brisk_memory::BigVec;
 
 use crate::pg::BlockNumber;
-use crate::pg::buffer::{Locked, Shared};
-use crate::pg::gin_page::{GinPage, Kind, META};
-use crate::pg::page::{Lsn, PageImage};
-use crate::pg::relation::Index;
-use crate::pg::session::check_for_interrupts;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gin::page::{GinPage, Kind, META};
+use crate::pg::relation::index::Index;
+use crate::pg::storage::buffer::{Locked, Shared};
+use crate::pg::storage::page::{Lsn, PageImage};
 
 /// So many pages are read for each visit to the metapage.
 const PAGES_AT_ONCE: usize = 8;
+
+pub fn pending_pages(index: &Index) -> BlockNumber {
+    Locked::share(index, META).gin().list().pages
+}
 
 /// A list that is not empty, at one moment.
 #[derive(Clone, Copy)]
@@ -28,14 +32,14 @@ pub struct State {
 impl State {
     /// `known` is an earlier state of the same list, which may spare a read.
     pub fn read(index: &Index, known: Option<Self>) -> Option<Self> {
-        Self::under(index, &Locked::read_gin(index, META), known)
+        Self::under(index, &Locked::share(index, META), known)
     }
 
     fn under(index: &Index, meta: &Locked<Shared>, known: Option<Self>) -> Option<Self> {
         let (list, version) = (meta.gin().list(), meta.lsn());
         let head = list.head?;
         known.filter(|known| known.version == version).or_else(|| {
-            let head = (head, Locked::read_gin(index, head).lsn());
+            let head = (head, Locked::share(index, head).lsn());
             Some(Self { version, head, pages: list.pages, rows: list.rows })
         })
     }
@@ -86,7 +90,7 @@ pub fn read(
     let (mut copies, mut pace) = (Vec::new(), Pace::Slow);
     while left > 0 {
         trail.reserve(PAGES_AT_ONCE);
-        let meta = Locked::read_gin(index, META);
+        let meta = Locked::share(index, META);
         let Some(now) = State::under(index, &meta, Some(state)) else { return };
         if now.head != state.head {
             freed += trail[freed..].iter().take_while(|&&page| page != now.head).count();
@@ -99,7 +103,7 @@ pub fn read(
         // Each page is locked before the last is let go, so no merge can overtake us.
         let mut buffer = meta;
         for _ in 0..PAGES_AT_ONCE.min(left as usize) {
-            buffer = Locked::read_gin(index, place.block);
+            buffer = Locked::share(index, place.block);
             assert_eq!(buffer.gin().kind(), Kind::List, "block {} of index {index}", place.block);
             trail.push((place.block, buffer.lsn()));
             match pace {

@@ -4,24 +4,27 @@ use std::rc::Rc;
 
 use brisk_postings::Item;
 
+use super::courtesy::leave_if_in_the_way;
 use super::gather::{Gathered, Receiver};
 use super::headroom::Headroom;
 use super::keys::Keys;
 use super::packer::whole_entry;
 use crate::pg::BlockNumber;
-use crate::pg::background::leave_if_in_the_way;
-use crate::pg::buffer::Locked;
-use crate::pg::gin::{Gin, Key, Loading};
-use crate::pg::gin_merger::{Merger, vacuum_work_mem};
-use crate::pg::gin_page::{GinPage, Kind};
-use crate::pg::memory::{Scratch, in_temporary_context};
-use crate::pg::page::PageImage;
-use crate::pg::relation::Index;
-use crate::pg::session::{nudge_wal_writer, pause_point};
-use crate::pg::tuple::Tuple;
+use crate::pg::data::memory::{Memory, Scratch, in_temporary_context};
+use crate::pg::ffi::interrupts::pause_point;
+use crate::pg::gin::calls::{Gin, Loading};
+use crate::pg::gin::key::Key;
+use crate::pg::gin::merger::Merger;
+use crate::pg::gin::page::{GinPage, Kind};
+use crate::pg::process::session::{nudge_wal_writer, vacuum_work_mem};
+use crate::pg::relation::index::Index;
+use crate::pg::storage::buffer::Locked;
+use crate::pg::storage::page::{PAGE_BYTES, PageImage};
 use crate::stats;
 
 const KEYS_PER_APPEND_ATTEMPT: usize = 64;
+/// How full an append leaves the page that it splits. Core would leave it half empty.
+const APPEND_FILL: usize = PAGE_BYTES * 90 / 100;
 const KEYS_PER_NUDGE: usize = 1024;
 
 /// Returns how many items there were.
@@ -45,7 +48,7 @@ fn pause() {
 }
 
 struct TreeWriter<'a> {
-    gin: &'a Gin,
+    gin: &'a Gin<'a>,
     loading: Option<&'a mut Loading>,
     segment: Vec<u8>,
     keys: usize,
@@ -53,6 +56,16 @@ struct TreeWriter<'a> {
     /// Whether the last key came after all in the tree, as the rest then will.
     is_at_end: bool,
     is_in_key: bool,
+}
+
+impl TreeWriter<'_> {
+    /// Returns whether the key came after all in the tree. `None` if its items do not fit in one entry.
+    fn append(&mut self, key: Key, items: &[Item]) -> Option<bool> {
+        Memory::current(|memory| {
+            let entry = whole_entry(self.gin, (key, items), &mut self.segment, memory)?;
+            Some(self.gin.append(entry, APPEND_FILL, self.loading.as_deref_mut()))
+        })
+    }
 }
 
 impl Receiver for TreeWriter<'_> {
@@ -66,10 +79,10 @@ impl Receiver for TreeWriter<'_> {
         let is_whole = !std::mem::replace(&mut self.is_in_key, !is_last_part) && is_last_part;
         if is_whole
             && (self.is_at_end || self.keys.is_multiple_of(KEYS_PER_APPEND_ATTEMPT))
-            && let Some(entry) = whole_entry(self.gin, key, items, &mut self.segment)
+            && let Some(is_appended) = self.append(key, items)
         {
-            self.is_at_end = self.gin.append(key, Tuple(entry), self.loading.as_deref_mut());
-            if self.is_at_end {
+            self.is_at_end = is_appended;
+            if is_appended {
                 return;
             }
         }
@@ -94,7 +107,7 @@ pub fn merge(index: &Index, merger: &Merger, memory: usize) -> BlockNumber {
             let (mut scratch, mut headroom) = (Scratch::new(), Headroom::default());
             while merged < sealed {
                 pause();
-                let image = PageImage::copy_of(Locked::read_gin(index, block).page());
+                let image = PageImage::copy_of(Locked::share(index, block).page());
                 let page = GinPage(image.page());
                 assert_eq!(page.kind(), Kind::List, "block {block} of index {index}");
                 scratch.run(|| {

@@ -3,6 +3,7 @@
 
 mod batch;
 mod build;
+mod courtesy;
 mod cursor;
 mod gather;
 mod headroom;
@@ -11,6 +12,7 @@ mod inspect;
 mod keys;
 mod list;
 mod merge;
+mod order;
 mod packer;
 mod search;
 mod summary;
@@ -18,32 +20,34 @@ mod tend;
 mod verify;
 mod walk;
 
-use once_cell::sync::OnceCell;
+use crate::pg::BlockNumber;
+use crate::pg::exec::index_scan::{Bitmap, ScanDesc};
+use crate::pg::ffi::call::export;
+use crate::pg::gin::method::{self, Method, VacuumStep};
+use crate::pg::gin::query::Query;
+use crate::pg::hooks::method::{Builder, Template};
+use crate::pg::plan::index_path::{Costs, IndexPath};
+use crate::pg::plan::rel::unit_costs;
+use crate::pg::process::session;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::source::{Built, Source};
 
 pub use self::inspect::inspect;
 pub use self::merge::merge_all as flush;
 pub use self::verify::verify;
-use crate::pg::BlockNumber;
-use crate::pg::am::{Builder, Built};
-use crate::pg::buffer::Locked;
-use crate::pg::fmgr::export;
-use crate::pg::gin_am::{self, Method};
-use crate::pg::gin_page::META;
-use crate::pg::gin_scan::Query;
-use crate::pg::heap::Source;
-use crate::pg::relation::Index;
-use crate::pg::scan::{Bitmap, ScanDesc};
 
 export! {
-    brisk_gin_handler => |_| {
-        static ROUTINE: OnceCell<pgrx::pg_sys::IndexAmRoutine> = OnceCell::new();
-        gin_am::routine::<BriskGin>(&ROUTINE)
+    fn brisk_gin_handler(call) {
+        static ROUTINE: Template = Template::new();
+        method::routine::<BriskGin>(&ROUTINE, call.memory())
     }
 }
 
 struct BriskGin;
 
 impl Builder for BriskGin {
+    type Inserter<'a> = insert::Inserter<'a>;
+
     fn build(source: &Source) -> Built {
         build::build(source)
     }
@@ -51,28 +55,32 @@ impl Builder for BriskGin {
     fn phase_name(phase: u64) -> Option<&'static std::ffi::CStr> {
         crate::build::phase_name(phase)
     }
+
+    /// Core charges a random read for each pending page, unless it guesses the index's shape from its size.
+    /// Our search reads the list once, and then looks in memory.
+    fn estimate(path: &IndexPath) -> Costs {
+        let pending = path.with_index(list::pending_pages).unwrap_or(0);
+        let (core, summary) =
+            (path.core_gin(pending, pending > 1), f64::from(pending) * unit_costs().operator);
+        Costs { startup: core.startup + summary, total: core.total + summary, ..core }
+    }
 }
 
 impl Method for BriskGin {
-    type Inserter = insert::Inserter;
-
     fn search(scan: &ScanDesc, query: &Query, bitmap: &mut Bitmap) {
         search::search(scan, query, bitmap);
     }
 
-    fn merge(index: &Index) -> BlockNumber {
-        merge::merge_all(index)
-    }
-
-    fn pending_pages(index: &Index) -> BlockNumber {
-        pending_pages(index)
+    /// Every step merges first. A dead row left in the list would reach the tree after its place in the table
+    /// had gone to another. As on stock, an ANALYZE that a user runs leaves the list alone.
+    fn before_vacuum(index: &Index, step: VacuumStep) -> BlockNumber {
+        match step {
+            VacuumStep::Analyze if !session::is_autovacuum() => 0,
+            _ => merge::merge_all(index),
+        }
     }
 }
 
 pub fn recognizes(index: &Index) -> bool {
     index.method_name() == "brisk_gin"
-}
-
-fn pending_pages(index: &Index) -> BlockNumber {
-    Locked::read_gin(index, META).gin().list().pages
 }

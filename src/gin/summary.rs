@@ -15,12 +15,12 @@ use super::headroom::Headroom;
 use super::keys::Keys;
 use super::list::{Place, State};
 use crate::pg::Oid;
-use crate::pg::gin::Key;
-use crate::pg::gin_page::GinPage;
-use crate::pg::local::backend_local;
-use crate::pg::page::Lsn;
-use crate::pg::relation::Index;
-use crate::pg::session::check_for_interrupts;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::ffi::local::backend_local;
+use crate::pg::gin::key::Key;
+use crate::pg::gin::page::GinPage;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::page::Lsn;
 use crate::{settings, stats};
 
 /// Credit is counted in tuples whose keys are there already. Fresh memory costs one for so many bytes.

@@ -3,15 +3,18 @@
 use std::thread;
 use std::time::Duration;
 
+use super::list::pending_pages;
 use super::merge::merge;
-use super::pending_pages;
 use crate::pg::BlockNumber;
-use crate::pg::background::{self, export_job};
-use crate::pg::gin::Gin;
-use crate::pg::gin_merger::Merger;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::relation::{Index, Table};
-use crate::pg::session::{check_for_interrupts, maintenance_work_mem, work_mem};
+use crate::pg::data::tuple::Tuple;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::merger::Merger;
+use crate::pg::process::background::{self, OnIndex, export_job};
+use crate::pg::process::session::{maintenance_work_mem, work_mem};
+use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
+use crate::pg::storage::page::PAGE_BYTES;
 use crate::{settings, stats};
 
 /// At this many times its limit, the list is no longer left to a worker that may never come.
@@ -22,24 +25,35 @@ const LEAST_PAGES_PER_REQUEST: BlockNumber = 16;
 /// For each page that it adds beyond the cap, an inserter waits this long for a worker to catch up.
 const MOST_MILLISECONDS_OF_WAIT: usize = 10;
 
-export_job!(brisk_gin_merge_worker => |index| {
+export_job! {
+    const MERGER: Job<OnIndex> = brisk_gin_merge_worker(c"pg_brisk merger", merge_as_worker);
+}
+
+/// Returns whether the list is over its limit again.
+fn merge_as_worker(index: &Index) -> bool {
     Merger::try_patiently(index).is_some_and(|merger| {
         merger.as_worker(|| merge(index, &merger, maintenance_work_mem()));
         pending_pages(index) > limit(&Gin::new(index))
     })
-});
+}
 
 fn limit(gin: &Gin) -> BlockNumber {
     (gin.options().list_limit / PAGE_BYTES) as BlockNumber
 }
 
+/// Appends one row to the durable list.
+pub fn append<'a>(table: &Table, gin: &Gin, tuples: impl Iterator<Item = Tuple<'a>>) {
+    stats::GIN_ROWS_LISTED.add(1);
+    tend(table, gin, gin.append_to_list(tuples));
+}
+
 /// Sees to it that a list which has just grown from `before` to `after` pages stays bounded.
 #[inline]
-pub fn tend(table: &Table, gin: &Gin, (before, after): (BlockNumber, BlockNumber)) {
+fn tend(table: &Table, gin: &Gin, (before, after): (BlockNumber, BlockNumber)) {
     if after == before || after <= limit(gin) {
         return;
     }
-    let (index, limit) = (&gin.index, limit(gin));
+    let (index, limit) = (gin.index, limit(gin));
     let (cap, step) = (HARD_CAP * limit, LEAST_PAGES_PER_REQUEST.max(limit / 2));
     let is_due = before <= limit || (before - limit) / step != (after - limit) / step;
     if !background::can_reach(table, index) {
@@ -48,7 +62,7 @@ pub fn tend(table: &Table, gin: &Gin, (before, after): (BlockNumber, BlockNumber
         wait_for_worker(index, cap);
         merge_if_over(index, cap);
     } else if is_due && Merger::try_for(index).map(drop).is_some() {
-        match background::start(c"brisk_gin_merge_worker", c"pg_brisk merger", table, index) {
+        match MERGER.start(table, index) {
             true => stats::GIN_WORKERS_STARTED.add(1),
             false => merge_if_over(index, limit),
         }

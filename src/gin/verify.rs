@@ -12,18 +12,22 @@ use super::keys::Keys;
 use super::list::{self, Pace, State};
 use super::summary::Summary;
 use super::walk::{self, corrupt};
-use crate::pg::error::Error;
-use crate::pg::gin::{Gin, Key};
-use crate::pg::gin_page::Kind;
-use crate::pg::heap::{Scanned, Snapshot};
-use crate::pg::memory::Scratch;
-use crate::pg::relation::{Index, Table};
-use crate::pg::session::{self, maintenance_work_mem};
-use crate::pg::tuple::Tid;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tid::Tid;
+use crate::pg::ffi::error::Error;
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::key::Key;
+use crate::pg::gin::page::Kind;
+use crate::pg::process::session::maintenance_work_mem;
+use crate::pg::process::user::as_owner_of;
+use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
+use crate::pg::storage::snapshot::Snapshot;
+use crate::pg::storage::source::Scanned;
 
 pub fn verify(table: &Table, index: &Index) {
     let snapshot = Snapshot::to_verify(index);
-    session::as_owner_of(table, || {
+    as_owner_of(table, || {
         let (keys, mut scratch) = (Rc::new(Keys::new(Gin::new(index))), Scratch::new());
         check_order(&keys, &mut scratch);
 
@@ -43,7 +47,7 @@ pub fn verify(table: &Table, index: &Index) {
 
 /// A summary of the pending list, and the ascending rows that did not fit in it.
 fn read_list(keys: &Keys, scratch: &mut Scratch) -> (Option<Box<Summary>>, BigVec<Item>) {
-    let (index, mut overflow) = (&keys.gin.index, BigVec::new());
+    let (index, mut overflow) = (keys.gin.index, BigVec::new());
     let Some(state) = State::read(index, None) else { return (None, overflow) };
     let mut summary = Summary::new(index, state);
     summary.prepay();
@@ -64,7 +68,7 @@ fn read_list(keys: &Keys, scratch: &mut Scratch) -> (Option<Box<Summary>>, BigVe
 
 fn check_order(keys: &Keys, scratch: &mut Scratch) {
     let (gin, mut previous) = (&keys.gin, None::<Bytes>);
-    walk::walk(&gin.index, |block, page| {
+    walk::walk(gin.index, |block, page| {
         let Kind::Keys { is_leaf } = page.kind() else { return };
         // The last downlink of a level stands for all higher keys, and its own is not kept up.
         let count = page.tuples().len() - usize::from(!is_leaf && page.right().is_none());
@@ -73,7 +77,7 @@ fn check_order(keys: &Keys, scratch: &mut Scratch) {
                 if previous.as_ref().is_some_and(|previous| {
                     keys.images.lend(previous, |previous| gin.compare(previous, key).is_ge())
                 }) {
-                    corrupt(&gin.index, block, "Its keys are out of order.");
+                    corrupt(gin.index, block, "Its keys are out of order.");
                 }
                 keys.images.write(gin, key, previous.get_or_insert_default());
             }
@@ -83,7 +87,7 @@ fn check_order(keys: &Keys, scratch: &mut Scratch) {
 }
 
 struct Finder<'a> {
-    keys: &'a Keys,
+    keys: &'a Keys<'a>,
     summary: Option<Box<Summary>>,
     /// Rows in the list whose keys are not checked.
     overflow: BigVec<Item>,
@@ -102,7 +106,7 @@ impl Receiver for Finder<'_> {
             if !cursors.iter_mut().any(|cursor| cursor.seek(item) == item)
                 && self.overflow.binary_search(&item).is_err()
             {
-                Error::missing_row(&gin.index, Tid::of_item(item)).raise();
+                Error::missing_row(gin.index, Tid::of_item(item)).raise();
             }
         }
     }

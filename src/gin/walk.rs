@@ -10,11 +10,11 @@ use brisk_postings::Item;
 use brisk_postings::segment::Segment;
 
 use crate::pg::BlockNumber;
-use crate::pg::buffer::Locked;
-use crate::pg::error::Error;
-use crate::pg::gin_page::{GinPage, Items, Kind, ROOT};
-use crate::pg::page::PageImage;
-use crate::pg::relation::Index;
+use crate::pg::ffi::error::Error;
+use crate::pg::gin::page::{GinPage, Items, Kind, ROOT};
+use crate::pg::relation::index::Index;
+use crate::pg::storage::buffer::Locked;
+use crate::pg::storage::page::PageImage;
 
 #[cold]
 pub fn corrupt(index: &Index, block: BlockNumber, detail: impl Into<String>) -> ! {
@@ -63,7 +63,7 @@ impl Walk<'_> {
                 format!("It links to block {block}, past the end of the index."),
             );
         }
-        let image = PageImage::copy_of(Locked::read_gin(self.index, block).page());
+        let image = PageImage::copy_of(Locked::share(self.index, block).page());
         if let Some(fault) = GinPage(image.page()).fault() {
             corrupt(self.index, block, fault);
         }

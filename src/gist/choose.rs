@@ -7,8 +7,9 @@ use smallvec::{SmallVec, smallvec};
 use super::sieve::Sieve;
 use crate::opclass::Column;
 use crate::pg::OffsetNumber;
-use crate::pg::page::{Page, Pointer};
-use crate::pg::tuple::{HEADER, Tuple, TupleBuilder};
+use crate::pg::data::tuple::{HEADER, Tuple};
+use crate::pg::gist::tuple::TupleBuilder;
+use crate::pg::storage::page::{Page, Pointer};
 
 /// More candidates than this are thinned out before they are compared.
 const CROWD: usize = 16;

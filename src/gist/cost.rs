@@ -7,7 +7,8 @@
 use brisk_keys::Family;
 
 use crate::opclass::Column;
-use crate::pg::planner::{self, Costs, Path};
+use crate::pg::plan::index_path::{Costs, IndexPath};
+use crate::pg::plan::rel::unit_costs;
 use crate::settings;
 
 /// The work on one page of a descent, in operator calls. The planner charges a B-tree 50, so of
@@ -19,9 +20,11 @@ const MULTI_COLUMN_CORRELATION: f64 = 0.75;
 /// one on the same columns, we bid under it.
 const TWIN_DISCOUNT: f64 = 0.95;
 
-pub fn estimate(path: &Path) -> Costs {
-    let Some(columns) =
-        path.with_index(Column::all_of_index).filter(|_| settings::ENABLE_GIST_SCAN.get())
+pub fn estimate(path: &IndexPath) -> Costs {
+    let Some(columns) = path
+        .with_index(Column::all_of_index)
+        .flatten()
+        .filter(|_| settings::ENABLE_GIST_SCAN.get())
     else {
         return path.core_gist();
     };
@@ -34,7 +37,7 @@ pub fn estimate(path: &Path) -> Costs {
 
     let mut costs = generic.costs;
     let levels = 1.0 + pages.log((tuples / pages).max(2.0)).ceil();
-    let descent = (tuples.log2().ceil() + levels * PAGE_OPERATORS) * planner::operator_cost();
+    let descent = (tuples.log2().ceil() + levels * PAGE_OPERATORS) * unit_costs().operator;
     costs.startup += descent;
     // The elements of an array share one pass, which reads no page twice.
     costs.total += descent * generic.searches.min(pages);
@@ -51,7 +54,7 @@ pub fn estimate(path: &Path) -> Costs {
 }
 
 /// How many tuples lie on the stretches of leaves that the scan reads.
-fn visited(path: &Path, columns: &[Column], tuples: f64, pages: f64) -> f64 {
+fn visited(path: &IndexPath, columns: &[Column], tuples: f64, pages: f64) -> f64 {
     let selectivities: Vec<_> = (0..columns.len()).map(|column| path.selectivity(column)).collect();
     let used = selectivities.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
     let (mut stretches, mut length, mut least) = (1.0, tuples, tuples);

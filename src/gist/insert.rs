@@ -7,20 +7,24 @@
 
 use super::choose::Chooser;
 use crate::opclass::{Column, Columns, Room};
-use crate::pg::am;
-use crate::pg::buffer::Locked;
-use crate::pg::core_gist::CoreGist;
-use crate::pg::gist_page::ROOT;
-use crate::pg::memory::Scratch;
-use crate::pg::page::Page;
-use crate::pg::relation::{Index, Table};
-use crate::pg::statement::Insertion;
-use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
-use crate::pg::value::Row;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::row::Row;
+use crate::pg::data::tid::Tid;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::exec::insertion::Insertion;
+use crate::pg::gist::calls::CoreGist;
+use crate::pg::gist::page::ROOT;
+use crate::pg::gist::tuple::TupleBuilder;
+use crate::pg::hooks::method;
+use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
+use crate::pg::storage::buffer::Locked;
+use crate::pg::storage::page::Page;
 use crate::{settings, stats};
 
-pub struct Inserter {
-    core: CoreGist,
+pub struct Inserter<'a> {
+    index: &'a Index,
+    core: CoreGist<'a>,
     scratch: Scratch,
     /// `None` if the index has another opclass.
     columns: Option<Columns>,
@@ -28,9 +32,10 @@ pub struct Inserter {
     downlink: TupleBuilder,
 }
 
-impl am::Inserter for Inserter {
-    fn new(index: &Index) -> Self {
+impl<'a> method::Inserter<'a> for Inserter<'a> {
+    fn new(index: &'a Index) -> Self {
         Self {
+            index,
             core: CoreGist::new(index),
             scratch: Scratch::new(),
             columns: Column::all_of_index(index),
@@ -39,19 +44,19 @@ impl am::Inserter for Inserter {
         }
     }
 
-    fn insert(&mut self, &Insertion { table, index, row, tid, .. }: &Insertion) {
-        self.add(table, index, row, tid);
+    fn insert(&mut self, &Insertion { table, row, tid, .. }: &Insertion) {
+        self.add(table, row, tid);
     }
 }
 
-impl Inserter {
-    pub fn add(&mut self, table: &Table, index: &Index, row: Row, tid: Tid) {
-        let Self { core, scratch, columns, entry, downlink } = self;
-        scratch.run(|| {
+impl Inserter<'_> {
+    pub fn add(&mut self, table: &Table, row: Row, tid: Tid) {
+        let Self { index, core, scratch, columns, entry, downlink } = self;
+        scratch.lend(|memory| {
             let Some(columns) = columns.as_ref().filter(|_| settings::ENABLE_GIST_INSERT.get())
             else {
                 stats::GIST_CORE_INSERTS.add(1);
-                return core.insert(table, core.leaf_tuple(row, tid));
+                return core.insert(table, core.leaf_tuple(row, tid, memory));
             };
             stats::GIST_INSERTS.add(1);
             Column::write_row(columns, row, entry);
@@ -83,7 +88,7 @@ impl Descent<'_> {
         loop {
             let is_settled =
                 |page: Page| !page.is_deleted() && page.split_since(parent_lsn).is_none();
-            let buffer = Locked::read(index, block);
+            let buffer = Locked::share_gist(index, block);
             if buffer.page().is_leaf() {
                 // While it is unlocked, the page may split; if it is the root, into an inner page.
                 let mut buffer = buffer.into_exclusive();

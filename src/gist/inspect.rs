@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use super::walk;
 use crate::opclass::Column;
-use crate::pg::gist_page::CAPACITY;
-use crate::pg::heap::Snapshot;
-use crate::pg::page::Page;
-use crate::pg::relation::Index;
+use crate::pg::gist::page::CAPACITY;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::page::Page;
+use crate::pg::storage::snapshot::Snapshot;
 
 /// `docs/reference.md` says what each figure means.
 #[derive(Serialize)]

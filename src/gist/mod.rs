@@ -13,28 +13,29 @@ mod walk;
 
 use std::ffi::CStr;
 
-use once_cell::sync::OnceCell;
+use crate::opclass::Column;
+use crate::pg::ffi::call::export;
+use crate::pg::gist::method::{self, Method};
+use crate::pg::hooks::method::{Builder, Template};
+use crate::pg::plan::index_path::{Costs, IndexPath};
+use crate::pg::relation::index::Index;
+use crate::pg::storage::source::{Built, Source};
 
 pub use self::inspect::inspect;
 pub use self::verify::verify;
-use crate::opclass::Column;
-use crate::pg::am::{Builder, Built};
-use crate::pg::fmgr::export;
-use crate::pg::gist_am::{self, Method};
-use crate::pg::heap::Source;
-use crate::pg::planner::{Costs, Path};
-use crate::pg::relation::Index;
 
 export! {
-    brisk_gist_handler => |_| {
-        static ROUTINE: OnceCell<pgrx::pg_sys::IndexAmRoutine> = OnceCell::new();
-        gist_am::routine::<BriskGist>(&ROUTINE)
+    fn brisk_gist_handler(call) {
+        static ROUTINE: Template = Template::new();
+        method::routine::<BriskGist>(&ROUTINE, call.memory())
     }
 }
 
 struct BriskGist;
 
 impl Builder for BriskGist {
+    type Inserter<'a> = insert::Inserter<'a>;
+
     fn build(source: &Source) -> Built {
         build::build(source)
     }
@@ -42,18 +43,17 @@ impl Builder for BriskGist {
     fn phase_name(phase: u64) -> Option<&'static CStr> {
         crate::build::phase_name(phase)
     }
+
+    fn estimate(path: &IndexPath) -> Costs {
+        cost::estimate(path)
+    }
 }
 
 impl Method for BriskGist {
-    type Inserter = insert::Inserter;
-    type Scan = scan::Scan;
+    type Scan<'a> = scan::Scan<'a>;
 
     fn can_return(index: &Index) -> bool {
         Column::all_of_index(index).is_some()
-    }
-
-    fn estimate(path: &Path) -> Costs {
-        cost::estimate(path)
     }
 }
 

@@ -7,9 +7,9 @@ use brisk_keys::Window;
 use smallvec::SmallVec;
 
 use crate::pg::OffsetNumber;
-use crate::pg::gist_page::SPECIAL;
-use crate::pg::page::{PAGE_BYTES, POINTER_BYTES, Page, Pointer};
-use crate::pg::tuple::{HEADER, Tuple};
+use crate::pg::data::tuple::{HEADER, Tuple};
+use crate::pg::gist::page::SPECIAL;
+use crate::pg::storage::page::{PAGE_BYTES, POINTER_BYTES, Page, Pointer};
 
 #[derive(Default)]
 pub struct Sieve {

@@ -14,13 +14,18 @@ use super::walk::{self, corrupt};
 use crate::build::{Server, Sorter};
 use crate::opclass::Column;
 use crate::pg::BlockNumber;
-use crate::pg::core_gist::CoreGist;
-use crate::pg::error::Error;
-use crate::pg::heap::{Scanned, Snapshot};
-use crate::pg::memory::Scratch;
-use crate::pg::relation::{Index, Table};
-use crate::pg::session::{self, maintenance_work_mem};
-use crate::pg::tuple::{Tid, Tuple};
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tid::Tid;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::ffi::error::Error;
+use crate::pg::gist::calls::CoreGist;
+use crate::pg::process::session::{self, maintenance_work_mem};
+use crate::pg::process::user::as_owner_of;
+use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
+use crate::pg::storage::page::Pointer;
+use crate::pg::storage::snapshot::Snapshot;
+use crate::pg::storage::source::Scanned;
 
 const NO_BLOCK: BlockNumber = BlockNumber::MAX;
 
@@ -69,7 +74,7 @@ pub fn verify(table: &Table, index: &Index) {
     let snapshot = Snapshot::to_verify(index);
     let mut sorter = Sorter::new(maintenance_work_mem(), Server);
 
-    session::as_owner_of(table, || {
+    as_owner_of(table, || {
         let (core, mut scratch) = (CoreGist::new(index), Scratch::new());
         // Another opclass need not store the same bytes for the same value every time.
         let ours = Column::of_index(index);
@@ -82,8 +87,7 @@ pub fn verify(table: &Table, index: &Index) {
         };
 
         walk::walk(index, |visit| {
-            let is_searched =
-                |pointer: &crate::pg::page::Pointer| !pointer.is_dead() || session::is_standby();
+            let is_searched = |pointer: &Pointer| !pointer.is_dead() || session::is_standby();
             for pointer in
                 visit.page.pointers().filter(|_| visit.page.is_leaf()).filter(is_searched)
             {
@@ -98,7 +102,7 @@ pub fn verify(table: &Table, index: &Index) {
             }
         });
         snapshot.scan(table, index, |Scanned { row, tid, .. }| {
-            let fingerprint = scratch.run(|| fingerprint(core.leaf_tuple(row, tid)));
+            let fingerprint = scratch.lend(|memory| fingerprint(core.leaf_tuple(row, tid, memory)));
             let row = Sighting::new(tid, fingerprint, NO_BLOCK, NO_BLOCK);
             sorter.push(&ByTid, bytemuck::bytes_of(&row));
         });

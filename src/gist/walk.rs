@@ -4,13 +4,13 @@
 use brisk_memory::BigVec;
 
 use crate::pg::BlockNumber;
-use crate::pg::buffer::Locked;
-use crate::pg::error::Error;
-use crate::pg::gist_page::ROOT;
-use crate::pg::page::{Lsn, Page, PageImage};
-use crate::pg::relation::Index;
-use crate::pg::session::check_for_interrupts;
-use crate::pg::tuple::Tuple;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::ffi::error::Error;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gist::page::ROOT;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::buffer::Locked;
+use crate::pg::storage::page::{Lsn, Page, PageImage};
 
 /// Deeper than any index, and shallow enough for the stack.
 const MAX_DEPTH: usize = 200;
@@ -103,7 +103,7 @@ impl<F: FnMut(&Visit)> Walker<'_, F> {
             Some(seen) => *seen = true,
         }
         check_for_interrupts();
-        let buffer = Locked::read(self.index, block);
+        let buffer = Locked::share_gist(self.index, block);
         if let Some(fault) = buffer.page().fault() {
             corrupt(self.index, block, fault);
         }

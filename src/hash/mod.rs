@@ -10,16 +10,18 @@ use brisk_sort::{Order, Record, ShortKey};
 
 use self::packer::Packer;
 use crate::build::{self, Recipe, Sorter};
-use crate::pg::am::Built;
-use crate::pg::build_hooks::Builds;
-use crate::pg::hash::{self, Buckets, Rules};
-use crate::pg::heap::{MOST_ROWS, Scanned, Source};
-use crate::pg::memory::Scratch;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::parallel::{self, Worker, export_worker};
-use crate::pg::session::maintenance_work_mem;
-use crate::pg::temp_file::TempFile;
-use crate::pg::tuple::{Tid, Tuple};
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tid::Tid;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::hash::page::{self, Buckets, Rules};
+use crate::pg::hooks::swap::Builds;
+use crate::pg::process::parallel::{self, Worker, export_worker};
+use crate::pg::process::session::maintenance_work_mem;
+use crate::pg::relation::stock::StockMethod;
+use crate::pg::storage::heap_page::MOST_ROWS;
+use crate::pg::storage::page::PAGE_BYTES;
+use crate::pg::storage::source::{Built, Scanned, Source};
+use crate::pg::storage::temp_file::TempFile;
 use crate::{settings, stats};
 
 export_worker!(brisk_hash_build_worker => work);
@@ -27,6 +29,8 @@ export_worker!(brisk_hash_build_worker => work);
 pub struct HashIndexes;
 
 impl Builds for HashIndexes {
+    const METHOD: StockMethod = StockMethod::Hash;
+
     /// The index gets the buckets that core would have started with, or more if the rows need them.
     fn build(source: &Source) -> Option<Built> {
         if !settings::ENABLE_HASH_BUILD.get() || !build::may_replace_core(source) {
@@ -51,7 +55,7 @@ impl Builds for HashIndexes {
 /// however many rows there turn out to be.
 fn may_fail_alone(source: &Source, planned: Buckets) -> bool {
     let most_bytes =
-        u64::from(source.table.blocks()) * (MOST_ROWS * size_of::<hash::Entry>()) as u64;
+        u64::from(source.table.blocks()) * (MOST_ROWS * size_of::<page::Entry>()) as u64;
     (planned.0 as usize) < maintenance_work_mem() / PAGE_BYTES
         && most_bytes > build::memory(1) as u64 / 4
         && TempFile::limit().is_some_and(|limit| most_bytes > limit)
@@ -73,7 +77,7 @@ impl Entries<'_> {
     /// whatever the number of buckets, and if that was foreseen, the buckets come in their order.
     #[inline(always)]
     fn position(&self, entry: Record) -> (u32, Tid) {
-        let code = hash::code_of(entry.bytes());
+        let code = page::code_of(entry.bytes());
         let rest = (code >> self.low_bits).reverse_bits() >> self.low_bits;
         (code << (32 - self.low_bits) | rest, Tuple(entry.bytes()).tid())
     }
@@ -103,8 +107,8 @@ impl Recipe for Entries<'_> {
     /// A hash index holds no NULL.
     #[inline(always)]
     fn encode(&self, scanned: Scanned, (): &mut (), scratch: &mut Scratch, sorter: &mut Sorter) {
-        if let Some(value) = scanned.row.get(0) {
-            sorter.push(self, &hash::entry(scanned.tid, scratch.run(|| self.rules.code(value))));
+        if let Some(code) = scratch.run(|| self.rules.code(scanned.row)) {
+            sorter.push(self, &page::entry(scanned.tid, code));
         }
     }
 

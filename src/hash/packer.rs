@@ -8,13 +8,13 @@ use brisk_sort::Record;
 
 use crate::build::Sink;
 use crate::pg::BlockNumber;
-use crate::pg::bulk::PageWriter;
-use crate::pg::error::{Code, Error};
-use crate::pg::hash::{
+use crate::pg::ffi::error::{Code, Error};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::hash::page::{
     self, Buckets, ENTRIES_PER_PAGE, Entry, MOST_BITMAPS, PAGES_PER_BITMAP, Rules,
 };
-use crate::pg::relation::Index;
-use crate::pg::session::check_for_interrupts;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::bulk::PageWriter;
 
 pub struct Packer<'a> {
     index: &'a Index,
@@ -60,12 +60,12 @@ impl<'a> Packer<'a> {
                 .hint("A B-tree suits a column with so many equal values.")
                 .raise();
         }
-        self.bitmaps.push(hash::full_bitmap(|page| self.writer.append(page)));
+        self.bitmaps.push(page::full_bitmap(|page| self.writer.append(page)));
         self.extra_pages += 1;
     }
 
     fn write_page(&mut self, next: Option<BlockNumber>) {
-        self.entries.sort_by_key(|entry| hash::code_of(entry));
+        self.entries.sort_by_key(|entry| page::code_of(entry));
         let page = self.buckets.page(self.bucket, &self.entries, [self.previous, next]);
         self.writer.write(self.block, page.page());
         self.entries.clear();
@@ -97,7 +97,7 @@ impl Sink for Packer<'_> {
     #[inline(always)]
     fn push(&mut self, record: Record) {
         let entry: Entry = record.bytes().try_into().expect("an entry");
-        let bucket = self.buckets.of_code(hash::code_of(&entry));
+        let bucket = self.buckets.of_code(page::code_of(&entry));
         if bucket != self.bucket {
             self.turn_to(bucket);
         } else if self.entries.len() == ENTRIES_PER_PAGE {

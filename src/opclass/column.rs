@@ -1,17 +1,16 @@
 //! A column with one of our opclasses: its values to keys, and back.
 
 use brisk_keys::{Bytes, Domain, Element, Family, Key, Place, Point, Span, SpanSet};
-use pgrx::pg_sys::{ANYMULTIRANGEOID, ANYRANGEOID};
-use smallvec::SmallVec;
 
 use super::types::{FIRST_MULTIRANGE, FIRST_RANGE, RANGES, SCALARS, Scalar, USER_DEFINED};
-use super::{comparators, elements, support};
+use super::{comparators, elements};
 use crate::pg::Oid;
-use crate::pg::range::{self, Bound, Bounds, Multirange, RangeType};
-use crate::pg::relation::Index;
-use crate::pg::session::check_for_interrupts;
-use crate::pg::tuple::TupleBuilder;
-use crate::pg::value::{Row, Storage, Value};
+use crate::pg::data::memory::Memory;
+use crate::pg::data::range::{self, Bound, Bounds, Multirange, RangeType};
+use crate::pg::data::row::Row;
+use crate::pg::data::value::{Storage, Value};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gist::tuple::TupleBuilder;
 
 /// A multirange whose key would be longer is indexed by its hull, so none is too long to index.
 const LONGEST_MULTIRANGE: usize = 1000;
@@ -26,30 +25,7 @@ pub struct Column {
     pub(super) storage: Storage,
 }
 
-/// The key columns of an index.
-pub type Columns = SmallVec<[Column; 2]>;
-
 impl Column {
-    /// `None` if the column has another opclass.
-    pub fn of_index(index: &Index) -> SmallVec<[Option<Self>; 2]> {
-        index.cached(|column| {
-            if !index.unites_with(column, support::brisk_key_union) {
-                return None;
-            }
-            Some(match index.opclass_type(column) {
-                ANYRANGEOID => Self::of_range(index.value_type(column), Family::Range),
-                ANYMULTIRANGEOID => Self::of_range(index.value_type(column), Family::Multirange),
-                oid => Self::of_scalar(oid, index.collation(column))?,
-            })
-        })
-    }
-
-    /// `None` if any column has another opclass.
-    #[inline]
-    pub fn all_of_index(index: &Index) -> Option<Columns> {
-        Self::of_index(index).into_iter().collect()
-    }
-
     pub(super) fn of_scalar(oid: Oid, collation: Oid) -> Option<Self> {
         let &Scalar { code, element, .. } = SCALARS.iter().find(|scalar| scalar.oid == oid)?;
         let mut domain = Domain::new(code, element, Family::Scalar);
@@ -116,17 +92,17 @@ impl Column {
         match domain.family {
             Family::Scalar => {
                 domain.start_value(out);
-                elements::write(domain.element, self.storage, value, out);
+                elements::write(domain.element, value, out);
             }
-            Family::Range => {
-                self.with_span(self.read_range(value), |span| domain.write_range(out, span))
-            }
-            Family::Multirange => self.write_multirange(value, out),
+            Family::Range => self.with_range(value, |span| domain.write_range(out, span)),
+            Family::Multirange => Memory::current(|memory| {
+                self.write_multirange(self.read_multirange(value, memory), out)
+            }),
         }
     }
 
-    fn write_multirange(&self, value: Value, out: &mut Bytes) {
-        let (multirange, mut parts) = (self.read_multirange(value), SpanSet::default());
+    fn write_multirange(&self, multirange: Multirange, out: &mut Bytes) {
+        let mut parts = SpanSet::default();
         // Each part takes more than a byte, so those in the middle of so many need not be read.
         let is_long = multirange.len() > LONGEST_MULTIRANGE;
         self.for_each_part(multirange, is_long, |part| parts.push(part));
@@ -144,18 +120,28 @@ impl Column {
         self.domain.element.width().filter(|_| self.domain.suffix.is_none())
     }
 
-    /// Reads a range over this column's bounds.
+    /// Lends `read` a range over this column's bounds. May allocate in the current memory context.
     #[inline(always)]
-    pub(super) fn read_range<'a>(&self, range: Value<'a>) -> Option<Bounds<'a>> {
-        match self.plain_width() {
-            Some(4) => range::read_plain::<4>(range),
-            Some(8) => range::read_plain::<8>(range),
-            _ => range_type(self.oid, self.domain.family).read_range(range),
-        }
+    pub(super) fn with_range<T>(&self, range: Value, read: impl FnOnce(Option<Span>) -> T) -> T {
+        Memory::current(
+            #[inline(always)]
+            |memory| {
+                let bounds = match self.plain_width() {
+                    Some(4) => range::read_plain::<4>(range),
+                    Some(8) => range::read_plain::<8>(range),
+                    _ => range_type(self.oid, self.domain.family).read_range(range, memory),
+                };
+                self.with_span(bounds, read)
+            },
+        )
     }
 
-    pub(super) fn read_multirange<'a>(&self, multirange: Value<'a>) -> Multirange<'a> {
-        range_type(self.oid, self.domain.family).open_multirange(multirange)
+    pub(super) fn read_multirange<'a>(
+        &self,
+        multirange: Value<'a>,
+        memory: Memory<'a>,
+    ) -> Multirange<'a> {
+        range_type(self.oid, self.domain.family).open_multirange(multirange, memory)
     }
 
     /// Lends `read` each part as a span of whole elements, or only the first and the last.
@@ -165,7 +151,7 @@ impl Column {
         only_ends: bool,
         mut read: impl FnMut(Span),
     ) {
-        let lend = |part| {
+        let lend = |part: Bounds| {
             check_for_interrupts();
             self.with_span(Some(part), |span| span.into_iter().for_each(&mut read));
         };
@@ -183,16 +169,12 @@ impl Column {
 
     /// Lends `read` a range as a span of whole elements.
     #[inline(always)]
-    pub(super) fn with_span<T>(
-        &self,
-        bounds: Option<Bounds>,
-        read: impl FnOnce(Option<Span>) -> T,
-    ) -> T {
+    fn with_span<T>(&self, bounds: Option<Bounds>, read: impl FnOnce(Option<Span>) -> T) -> T {
         let Some([lower, upper]) = bounds else { return read(None) };
         let mut bytes = Bytes::new();
         let mut write = |bound: Bound, far, beside| {
             let Some(value) = bound.value else { return (far, bytes.len()) };
-            elements::write(self.domain.element, self.storage, value, &mut bytes);
+            elements::write(self.domain.element, value, &mut bytes);
             (if bound.inclusive { Place::At } else { beside }, bytes.len())
         };
         let (lo, middle) = write(lower, Place::First, Place::After);
@@ -206,24 +188,26 @@ impl Column {
 
     /// The value of an exact key.
     #[inline]
-    pub fn read_value<'a>(&self, key: &[u8]) -> Value<'a> {
+    pub fn read_value<'a>(&self, key: &[u8], memory: Memory<'a>) -> Value<'a> {
         let (key, family) = (self.domain.key(key), self.domain.family);
         assert!(key.is_exact(), "the key does not hold its value");
-        let read = |bytes| elements::read(self.domain.element, self.storage, bytes);
+        let read = |bytes| elements::read(self.domain.element, self.storage, bytes, memory);
         if family == Family::Scalar {
             return read(key.element());
         }
         let bound = |point: Point| Bound {
             value: point
                 .is_finite()
-                .then(|| elements::read(self.domain.element, self.storage, point.value)),
+                .then(|| elements::read(self.domain.element, self.storage, point.value, memory)),
             inclusive: point.place == Place::At,
         };
         let mut parts = key.stored_parts().map(|span| [bound(span.lo), bound(span.hi)]);
         match (family, self.plain_width()) {
-            (Family::Range, Some(width)) => range::make_plain(self.oid, width, parts.next()),
-            (Family::Range, None) => range_type(self.oid, family).make_range(parts.next()),
-            _ => range_type(self.oid, family).make_multirange(self.oid, parts),
+            (Family::Range, Some(width)) => {
+                range::make_plain(memory, self.oid, width, parts.next())
+            }
+            (Family::Range, None) => range_type(self.oid, family).make_range(memory, parts.next()),
+            _ => range_type(self.oid, family).make_multirange(memory, self.oid, parts),
         }
     }
 }

@@ -6,8 +6,8 @@ use brisk_keys::encode::read_unsigned;
 use brisk_keys::{Comparator, Element};
 
 use crate::pg::Oid;
-use crate::pg::order::{self, Collation};
-use crate::pg::range::RangeType;
+use crate::pg::data::order::{self, Collation};
+use crate::pg::data::range::RangeType;
 
 pub fn for_element(element: Element, collation: Oid) -> Option<Comparator> {
     let collation = Collation(collation);

@@ -6,36 +6,37 @@ use brisk_keys::encode::{Interval, MICROS_PER_DAY};
 use pgrx::pg_sys::{InvalidOid, TIMEOID};
 
 use super::Column;
-use crate::pg::error::{Code, Error};
-use crate::pg::fmgr::{Call, export};
-use crate::pg::value::Value;
+use crate::pg::data::value::Value;
+use crate::pg::ffi::call::{Call, export};
+use crate::pg::ffi::error::{Code, Error};
 
-export! { brisk_distance => distance }
+export! {
+    fn brisk_distance(call, a: Value<'a>, b: Value<'a>) {
+        distance(call, a, b)
+    }
+}
 
 /// Measures as an index does, so that the two cannot disagree on the order.
-fn distance(call: &Call) -> Value<'_> {
+fn distance<'a>(call: &'a Call, a: Value, b: Value) -> Value<'a> {
     let describe =
-        || Column::of_scalar(call.argument_type(), InvalidOid).expect("a type with a distance");
+        || Column::of_scalar(call.argument_type(0), InvalidOid).expect("a type with a distance");
     let column = call.with_state(describe, |column| *column);
-    let (element, a, b) = (column.domain.element, call.argument(0), call.argument(1));
+    let (element, interval) = (column.domain.element, |it| Value::from_interval(call.memory(), it));
     let origin = column.origin_by(FloatRule::Arithmetic, a);
     let distance = origin.to_value(element.ordered(&column.element_of(b)));
 
-    let up_to =
-        |limit: u64| (distance.0 <= limit.into()).then(|| Value::from_word(distance.0 as u64));
+    let up_to = |limit: u64| (distance.0 <= limit.into()).then_some(Value::Word(distance.0 as u64));
     let micros =
         |days: u128, micros: u128| Interval { months: 0, days: days as i32, micros: micros as i64 };
     let result = match element {
-        Element::Date if distance == Distance::INFINITE => Some(Value::from_word(i32::MAX as u64)),
-        _ if distance == Distance::INFINITE => Some(Value::from_interval(Interval::INFINITY)),
-        Element::Int64 if column.oid == TIMEOID => {
-            Some(Value::from_interval(micros(0, distance.0)))
-        }
+        Element::Date if distance == Distance::INFINITE => Some(Value::Word(i32::MAX as u64)),
+        _ if distance == Distance::INFINITE => Some(interval(Interval::INFINITY)),
+        Element::Int64 if column.oid == TIMEOID => Some(interval(micros(0, distance.0))),
         Element::Timestamp => {
             let day = MICROS_PER_DAY as u128;
-            Some(Value::from_interval(micros(distance.0 / day, distance.0 % day)))
+            Some(interval(micros(distance.0 / day, distance.0 % day)))
         }
-        Element::Interval => difference(a.interval(), b.interval()).map(Value::from_interval),
+        Element::Interval => difference(a.interval(), b.interval()).map(interval),
         Element::Float32 | Element::Float64 => float(element, origin.as_double(distance), [a, b]),
         Element::Int16 => up_to(i16::MAX as u64),
         Element::Int32 | Element::Date => up_to(i32::MAX as u64),
@@ -62,7 +63,7 @@ fn difference(a: Interval, b: Interval) -> Option<Interval> {
 }
 
 /// `None` if finite operands overflow.
-fn float<'a>(element: Element, distance: f64, operands: [Value; 2]) -> Option<Value<'a>> {
+fn float(element: Element, distance: f64, operands: [Value; 2]) -> Option<Value<'static>> {
     let (bits, are_finite) = match element {
         Element::Float32 => (
             (distance as f32).to_bits().into(),
@@ -73,5 +74,5 @@ fn float<'a>(element: Element, distance: f64, operands: [Value; 2]) -> Option<Va
             operands.iter().all(|operand| f64::from_bits(operand.word()).is_finite()),
         ),
     };
-    (distance.is_finite() || !are_finite).then(|| Value::from_word(bits))
+    (distance.is_finite() || !are_finite).then_some(Value::Word(bits))
 }

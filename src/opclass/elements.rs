@@ -3,8 +3,8 @@
 use brisk_keys::{Bytes, Element, encode};
 use brisk_memory::BigVec;
 
-use crate::pg::memory::in_temporary_context;
-use crate::pg::value::{Storage, Value};
+use crate::pg::data::memory::{Memory, with_temporary_memory};
+use crate::pg::data::value::{Storage, Value};
 
 /// How the values of every element but an opaque one are passed.
 pub fn storage(element: Element) -> Storage {
@@ -18,7 +18,7 @@ pub fn storage(element: Element) -> Storage {
 }
 
 #[inline(always)]
-pub fn write(element: Element, storage: Storage, value: Value, out: &mut Bytes) {
+pub fn write(element: Element, value: Value, out: &mut Bytes) {
     use Element::*;
     match element {
         Bool => out.push((value.word() != 0).into()),
@@ -26,7 +26,7 @@ pub fn write(element: Element, storage: Storage, value: Value, out: &mut Bytes) 
         Int32 | Date => encode::signed(out, value.word() as i64, 4),
         Int64 | Timestamp => encode::signed(out, value.word() as i64, 8),
         Oid | Enum => encode::unsigned(out, value.word(), 4),
-        Raw(_) | Text | Bytes | Opaque => out.extend_from_slice(value.image(storage)),
+        Raw(_) | Text | Bytes | Opaque => value.with_image(|image| out.extend_from_slice(image)),
         _ => write_composed(element, value, out),
     }
 }
@@ -41,41 +41,38 @@ fn write_composed(element: Element, value: Value, out: &mut Bytes) {
         }
         Element::Interval => encode::interval(out, value.interval()),
         // The wire form takes a kilobyte, which would add up over a list or a multirange.
-        Element::Numeric => in_temporary_context(|| encode::numeric(out, value.numeric_wire())),
-        Element::PaddedText => encode::padded(out, value.varlena()),
-        Element::Bits => {
-            let (packed, length) = value.bits();
-            encode::bits(out, packed, length);
+        Element::Numeric => {
+            with_temporary_memory(|memory| encode::numeric(out, value.numeric_wire(memory)))
         }
-        Element::Inet => encode::inet(out, value.inet()),
+        Element::PaddedText => value.with_varlena(|text| encode::padded(out, text)),
+        Element::Bits => value.with_bits(|packed, length| encode::bits(out, packed, length)),
+        Element::Inet => value.with_inet(|inet| encode::inet(out, inet)),
         _ => unreachable!("{element:?} is written as it is"),
     }
 }
 
 #[inline]
-pub fn read<'a>(element: Element, storage: Storage, bytes: &[u8]) -> Value<'a> {
+pub fn read<'a>(element: Element, storage: Storage, bytes: &[u8], memory: Memory<'a>) -> Value<'a> {
     use Element::*;
     match element {
-        Int16 | Int32 | Date | Int64 | Timestamp => {
-            Value::from_word(encode::read_signed(bytes) as u64)
-        }
-        Bool | Oid | Enum => Value::from_word(encode::read_unsigned(bytes) as u64),
-        Float32 => Value::from_word(encode::read_float(bytes, 4) as i32 as u64),
-        Float64 => Value::from_word(encode::read_float(bytes, 8)),
-        Raw(_) | Text | Bytes | Opaque => Value::from_image(storage, bytes),
-        TimeTz => Value::from_time_tz(encode::read_time_tz(bytes)),
-        Interval => Value::from_interval(encode::read_interval(bytes)),
-        Numeric => Value::from_numeric_wire(&encode::read_numeric(bytes)),
+        Int16 | Int32 | Date | Int64 | Timestamp => Value::Word(encode::read_signed(bytes) as u64),
+        Bool | Oid | Enum => Value::Word(encode::read_unsigned(bytes) as u64),
+        Float32 => Value::Word(encode::read_float(bytes, 4) as i32 as u64),
+        Float64 => Value::Word(encode::read_float(bytes, 8)),
+        Raw(_) | Text | Bytes | Opaque => Value::from_image(memory, storage, bytes),
+        TimeTz => Value::from_time_tz(memory, encode::read_time_tz(bytes)),
+        Interval => Value::from_interval(memory, encode::read_interval(bytes)),
+        Numeric => Value::from_numeric_wire(memory, &encode::read_numeric(bytes)),
         PaddedText => {
             let (text, blanks) = encode::read_padded(bytes);
             let mut padded = BigVec::filled(b' ', text.len() + blanks);
             padded[..text.len()].copy_from_slice(text);
-            Value::from_varlena(&padded)
+            Value::from_varlena(memory, &padded)
         }
         Bits => {
             let (packed, length) = encode::read_bits(bytes);
-            Value::from_bits(&packed, length)
+            Value::from_bits(memory, &packed, length)
         }
-        Inet => Value::from_inet(encode::read_inet(bytes)),
+        Inet => Value::from_inet(memory, encode::read_inet(bytes)),
     }
 }

@@ -4,12 +4,14 @@ mod column;
 mod comparators;
 mod distance;
 mod elements;
+mod index;
 mod room;
 mod search;
 mod sort_key;
 mod support;
 mod types;
 
-pub use column::{Column, Columns};
+pub use column::Column;
+pub use index::Columns;
 pub use room::Room;
 pub use sort_key::{Plainness, SortColumn, Text};

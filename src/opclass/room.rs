@@ -7,8 +7,8 @@
 use brisk_keys::{Bytes, Domain};
 use smallvec::SmallVec;
 
-use crate::pg::gist_support::{bytea_columns, stored_length};
-use crate::pg::relation::Index;
+use crate::pg::gist::support::{bytea_columns, stored_length};
+use crate::pg::relation::index::Index;
 
 /// The keys of all columns together. Three such tuples fit on a page.
 const TUPLE_BYTES: usize = 2600;

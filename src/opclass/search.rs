@@ -8,9 +8,10 @@ use pgrx::pg_sys::{self as sys, ANYMULTIRANGEOID, ANYRANGEOID, InvalidOid};
 
 use super::{Column, elements};
 use crate::pg::Oid;
-use crate::pg::relation::Index;
-use crate::pg::session::check_for_interrupts;
-use crate::pg::value::{Storage, Value};
+use crate::pg::data::memory::Memory;
+use crate::pg::data::value::{Storage, Value};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::relation::index::Index;
 
 const CONTAINS_ELEMENT: u16 = 16;
 /// Under this number, `brisk.mirror()` adds btree_gist's `<->`. Ours is 15.
@@ -78,22 +79,22 @@ impl Column {
                 match family {
                     // These are their own elements, and may be too long to copy twice.
                     Family::Scalar if matches!(domain.element, Element::Text | Element::Bytes) => {
-                        query.add_scalar(Point::at(operand.varlena()));
+                        operand.with_varlena(|text| query.add_scalar(Point::at(text)));
                     }
                     Family::Scalar => {
                         let mut bytes = Bytes::new();
                         let (value, place) = self.convert(operand, operand_type);
-                        elements::write(domain.element, self.storage, value, &mut bytes);
+                        elements::write(domain.element, value, &mut bytes);
                         query.add_scalar(Point { value: domain.element.ordered(&bytes), place });
                     }
                     Family::Range => query.add_ranges(domain, |add| {
-                        self.with_span(self.read_range(operand), |span| span.map_or((), add));
+                        self.with_range(operand, |span| span.map_or((), add));
                     }),
-                    Family::Multirange => {
+                    Family::Multirange => Memory::current(|memory| {
                         let (parts, only_ends) =
-                            (self.read_multirange(operand), query.needs_only_hulls());
+                            (self.read_multirange(operand, memory), query.needs_only_hulls());
                         query.add_ranges(domain, |add| self.for_each_part(parts, only_ends, add));
-                    }
+                    }),
                 }
             }
         })
@@ -102,7 +103,10 @@ impl Column {
     /// The column's value that is nearest to a number of another type, and where the number lies.
     #[inline]
     fn convert<'a>(&self, operand: Value<'a>, operand_type: Oid) -> (Value<'a>, Place) {
-        let word = operand.word();
+        let word = match operand {
+            Value::Word(word) if operand_type != self.oid && operand_type != InvalidOid => word,
+            _ => return (operand, Place::At),
+        };
         let integer = |number: i64| {
             let limit =
                 i64::MAX >> (64 - 8 * self.domain.element.width().expect("an integer column"));
@@ -110,7 +114,6 @@ impl Column {
             (nearest as u64, number.cmp(&nearest))
         };
         let (nearest, side) = match operand_type {
-            _ if operand_type == self.oid || operand_type == InvalidOid => (word, Ordering::Equal),
             sys::INT2OID => integer((word as i16).into()),
             sys::INT4OID => integer((word as i32).into()),
             sys::INT8OID => integer(word as i64),
@@ -127,7 +130,7 @@ impl Column {
             Ordering::Equal => Place::At,
             Ordering::Greater => Place::After,
         };
-        (Value::from_word(nearest), place)
+        (Value::Word(nearest), place)
     }
 
     /// Distances from `value`, by the `<->` that `index` has under `strategy`.
@@ -138,12 +141,9 @@ impl Column {
             _ => None,
         };
         // What btree_gist makes of NaN depends on its minor version, so ask it.
-        let nan_is_near_itself =
-            nan.filter(|_| strategy == BTREE_GIST_DISTANCE).is_some_and(|nan| {
-                index
-                    .apply(strategy, self.oid, [Value::from_word(nan); 2])
-                    .is_some_and(|d| d.word() == 0)
-            });
+        let nan_is_near_itself = nan
+            .filter(|_| strategy == BTREE_GIST_DISTANCE)
+            .is_some_and(|nan| index.apply(strategy, self.oid, [nan; 2]) == Some(0));
         self.origin_by(
             if nan_is_near_itself { FloatRule::Ordinal } else { FloatRule::Arithmetic },
             value,
@@ -156,7 +156,7 @@ impl Column {
 
     pub(super) fn element_of(&self, value: Value) -> Bytes {
         let mut bytes = Bytes::new();
-        elements::write(self.domain.element, self.storage, value, &mut bytes);
+        elements::write(self.domain.element, value, &mut bytes);
         bytes
     }
 }

@@ -6,10 +6,11 @@ use brisk_sort::{Block, Record, records};
 use super::level::Level;
 use super::records::is_alive;
 use crate::btree::order::Order;
-use crate::pg::btree_build::{Rules, Uniqueness};
-use crate::pg::btree_page::{self, BtreeImage};
-use crate::pg::page::{PAGE_BYTES, POINTER_BYTES};
-use crate::pg::tuple::{TID_BYTES, Tuple};
+use crate::pg::btree::build::{Rules, Uniqueness};
+use crate::pg::btree::page::{self, BtreeImage};
+use crate::pg::data::tid::TID_BYTES;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::storage::page::{PAGE_BYTES, POINTER_BYTES};
 
 /// A tenth of a page, so that the usual fillfactor leaves room for one more such tuple.
 const LONGEST_POSTING: usize = ((PAGE_BYTES / 10) & !7) - POINTER_BYTES;
@@ -124,7 +125,7 @@ impl<'a, O: Output> Leaves<'a, O> {
         let mut tuple = Bytes::from(record.bytes());
         Tuple::set_spare_bit(&mut tuple, false);
         if !self.posting.is_empty() {
-            btree_page::add_posting_list(&mut tuple, &self.posting);
+            page::add_posting_list(&mut tuple, &self.posting);
             self.posting.clear();
         }
         self.place_tuple(Tuple(&tuple));

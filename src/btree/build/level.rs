@@ -1,11 +1,11 @@
 //! Fills the pages of one level of a B-tree from left to right, by core's rules.
 
-use crate::pg::btree_build::Rules;
-use crate::pg::btree_page::{self, BtreeImage, INNER_FILLFACTOR};
-use crate::pg::former::LONGEST;
-use crate::pg::memory::in_temporary_context;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::tuple::Tuple;
+use crate::pg::btree::build::Rules;
+use crate::pg::btree::page::{self, BtreeImage, INNER_FILLFACTOR};
+use crate::pg::data::former::LONGEST;
+use crate::pg::data::memory::in_temporary_context;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::storage::page::PAGE_BYTES;
 
 /// What a leaf's high key may be longer than the tuple that it is made from.
 const TIE_BREAKER_BYTES: usize = 8;
@@ -36,7 +36,7 @@ impl<'a> Level<'a> {
             self.rules.refuse_if_too_long(tuple);
         }
         let full = self.push(tuple, TIE_BREAKER_BYTES);
-        self.posting_bytes = btree_page::posting_bytes(tuple);
+        self.posting_bytes = page::posting_bytes(tuple);
         full
     }
 

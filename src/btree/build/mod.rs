@@ -20,15 +20,15 @@ use self::records::Records;
 use self::tree::Tree;
 use super::order::Order;
 use crate::build::{self, Exchange, Phase, Server, Sorter, Totals};
-use crate::pg::am::Built;
-use crate::pg::btree_build::Rules;
-use crate::pg::bulk::PageWriter;
-use crate::pg::heap::Source;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::parallel::{self, Crew, Worker, export_worker};
-use crate::pg::relation::{Held, Index};
-use crate::pg::session::Progress;
-use crate::pg::temp_file::TempFile;
+use crate::pg::btree::build::Rules;
+use crate::pg::process::parallel::{self, Crew, Worker, export_worker};
+use crate::pg::process::session::Progress;
+use crate::pg::relation::handle::Held;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::bulk::PageWriter;
+use crate::pg::storage::page::PAGE_BYTES;
+use crate::pg::storage::source::{Built, Source};
+use crate::pg::storage::temp_file::TempFile;
 use crate::{settings, stats};
 
 export_worker!(brisk_btree_build_worker => work);
@@ -95,10 +95,10 @@ impl Build<'_> {
             return totals.built(written, written);
         };
 
-        let mut exchange = Exchange::new(&crew.team);
+        let mut exchange = Exchange::new(crew.team());
         let (runs, mut totals, mut ridden) =
-            sort_share(source, records, &riders, &crew.team, &mut exchange);
-        for link in &crew.links {
+            sort_share(source, records, &riders, crew.team(), &mut exchange);
+        for link in crew.links() {
             totals += link.receive_one();
             let kept: usize = link.receive_one();
             ridden.truncate(kept);
@@ -128,7 +128,7 @@ impl Build<'_> {
             let written = self.pack_alone(Merge::new(runs, self.order(), Server), self.writer());
             return totals.built(written, written);
         };
-        let mut exchange = Exchange::new(&crew.team);
+        let mut exchange = Exchange::new(crew.team());
         let file = exchange.own_file();
         let store = |held: HeldRun| {
             let mut run = StoredRun::new(&file);
@@ -153,16 +153,16 @@ impl Build<'_> {
         own: BigVec<StoredRun>,
         totals: Totals,
     ) -> Built {
-        stats::BUILD_WORKERS.add(crew.links.len() as u64);
+        stats::BUILD_WORKERS.add(crew.links().len() as u64);
         totals.start_writing(self.source);
         let (order, writer) = (self.order(), self.writer());
         let may_divide = totals.sorted.bytes <= totals.sorted.records * LONGEST_DIVIDED;
-        exchange.lead(own, &crew.links, may_divide, order);
+        exchange.lead(own, crew.links(), may_divide, order);
         let written = match exchange.slices() {
             1 => self.pack_alone(exchange.merge(0, order), writer),
             count => {
                 stats::BTREE_SLICES.add(count as u64);
-                slices::lead(&mut exchange, &crew.links, writer, order, self.rules)
+                slices::lead(&mut exchange, crew.links(), writer, order, self.rules)
             }
         };
         if written != totals.sorted.records {

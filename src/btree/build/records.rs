@@ -7,11 +7,11 @@ use brisk_sort::Record;
 
 use crate::btree::order::Order;
 use crate::build::Sorter;
-use crate::pg::former::{self, Former};
-use crate::pg::heap::Scanned;
-use crate::pg::memory::Scratch;
-use crate::pg::relation::Index;
-use crate::pg::tuple::Tuple;
+use crate::pg::data::former::{self, Former};
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::source::Scanned;
 
 #[inline(always)]
 pub fn is_alive(record: Record) -> bool {
@@ -38,7 +38,8 @@ impl<'a> Records<'a> {
             |room| {
                 let short_room = room.first_chunk_mut().expect("room for any tuple");
                 if self.former.form_in(row, tid, short_room).is_none() {
-                    let tuple = scratch.run(|| former::form_any(self.index, row, tid)).0;
+                    let tuple =
+                        scratch.lend(|memory| former::form_any(self.index, row, tid, memory)).0;
                     room[..tuple.len()].copy_from_slice(tuple);
                 }
                 if !is_alive {

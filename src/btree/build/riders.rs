@@ -15,14 +15,17 @@ use super::records::Records;
 use super::trial;
 use crate::build::{self, Totals};
 use crate::pg::Oid;
-use crate::pg::heap::Source;
-use crate::pg::link::Link;
-use crate::pg::local::backend_local;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::parallel;
-use crate::pg::relation::{Held, Index};
-use crate::pg::session;
-use crate::pg::tuple::HEADER;
+use crate::pg::data::tuple::HEADER;
+use crate::pg::ffi::local::backend_local;
+use crate::pg::hooks::chain::{Next, Wrapper};
+use crate::pg::hooks::command::{COMMANDS, Command, Verb};
+use crate::pg::process::link::Link;
+use crate::pg::process::{parallel, session};
+use crate::pg::relation::handle::Held;
+use crate::pg::relation::index::Index;
+use crate::pg::relation::stock::StockMethod;
+use crate::pg::storage::page::PAGE_BYTES;
+use crate::pg::storage::source::Source;
 use crate::settings;
 
 /// The rows of all the indexes of one scan may take one part in this many of the memory. The rest is
@@ -72,20 +75,30 @@ backend_local! {
     static WAITING: Option<VecDeque<Waiting>> = None;
 }
 
-pub fn is_in_command() -> bool {
+pub fn install() {
+    let before = |command: &Command| rebuilds_tables(command) || is_in_command();
+    COMMANDS.subscribe(Wrapper { before, around: run_command });
+}
+
+/// Whether it may rebuild all indexes of each table that it works on.
+fn rebuilds_tables(command: &Command) -> bool {
+    matches!(command.verb, Verb::ReindexTables | Verb::Vacuum | Verb::Cluster)
+}
+
+fn is_in_command() -> bool {
     WAITING.with_borrow(Option::is_some)
 }
 
 /// Runs a command, and drops what its builds have left, however it ends.
-pub fn run_command(rebuilds_tables: bool, execute: impl FnOnce()) {
+fn run_command(command: &Command, next: Next) {
     struct Outer(Option<VecDeque<Waiting>>);
     impl Drop for Outer {
         fn drop(&mut self) {
             WAITING.set(self.0.take());
         }
     }
-    let _outer = Outer(WAITING.replace(rebuilds_tables.then(VecDeque::new)));
-    execute();
+    let _outer = Outer(WAITING.replace(rebuilds_tables(command).then(VecDeque::new)));
+    next.run();
 }
 
 pub fn keep(index: &Index, runs: BigVec<HeldRun>, totals: Totals) {
@@ -109,8 +122,8 @@ pub fn take(index: &Index) -> Option<(BigVec<HeldRun>, Totals)> {
 
 /// The indexes that are next in line, as far as they are ours to build, are expected to fit, and
 /// cost less to take along than a scan of their own would.
-pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
-    let Source { table, index, .. } = source;
+pub fn choose<'a>(source: &Source<'a>, workers: usize) -> Vec<Held<'a, Index>> {
+    let Source { table, index, .. } = *source;
     if !is_in_command()
         || !settings::ENABLE_SHARED_SCAN.get()
         || source.is_concurrent()
@@ -132,7 +145,7 @@ pub fn choose(source: &Source, workers: usize) -> Vec<Held<Index>> {
     let rides = |rider: &Held<Index>| {
         room -= bytes(rider);
         room > 0.0
-            && rider.is_btree()
+            && rider.stock_method() == Some(StockMethod::Btree)
             && (cost * bytes(rider) < table_bytes || settings::EAGER.get())
             // An expression may be one that no worker can run.
             && parallel::plan_workers(table, rider) == workers

@@ -5,9 +5,11 @@ use std::cell::Cell;
 use super::records::Records;
 use super::riders::{MEMORY_SHARE, Sorted};
 use crate::build::{Phase, Server, Sorter};
-use crate::pg::heap::{RowCounts, Source, TableScan};
-use crate::pg::memory::Scratch;
-use crate::pg::relation::{Held, Index};
+use crate::pg::data::memory::Scratch;
+use crate::pg::relation::handle::Held;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::heap_scan::{RowCounts, TableScan};
+use crate::pg::storage::source::Source;
 
 /// How many rows pass between two looks at the riders' memory.
 const ROWS_PER_LOOK: u8 = 64;

@@ -14,11 +14,11 @@ use super::tree::Tree;
 use crate::btree::order::Order;
 use crate::build::{Exchange, send_runs};
 use crate::pg::BlockNumber;
-use crate::pg::btree_build::Rules;
-use crate::pg::btree_page::{self, BtreeImage};
-use crate::pg::bulk::PageWriter;
-use crate::pg::link::Link;
-use crate::pg::tuple::Tuple;
+use crate::pg::btree::build::Rules;
+use crate::pg::btree::page::{self, BtreeImage};
+use crate::pg::data::tuple::Tuple;
+use crate::pg::process::link::Link;
+use crate::pg::storage::bulk::PageWriter;
 
 /// So many leaves lie side by side in the file, which is enough for a scan's read-ahead.
 const EXTENT: usize = 128;
@@ -87,9 +87,9 @@ impl Chain<'_, '_> {
         for mut leaf in blocks.clone().zip(self.unplaced.drain(..)) {
             let mut high_key = match has_more || leaf.0 + 1 < blocks.end {
                 true => leaf.1.high_key().0.to_vec(),
-                false => btree_page::minus_infinity().into(),
+                false => page::minus_infinity().into(),
             };
-            btree_page::set_downlink(&mut high_key, leaf.0);
+            page::set_downlink(&mut high_key, leaf.0);
             self.high_keys.push(&high_key);
             self.leaves += 1;
             self.ends.last_mut().into_iter().for_each(|left| join(left, &mut leaf));

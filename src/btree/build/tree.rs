@@ -3,10 +3,10 @@
 
 use super::level::Level;
 use crate::pg::BlockNumber;
-use crate::pg::btree_build::Rules;
-use crate::pg::btree_page::{self, BtreeImage};
-use crate::pg::bulk::PageWriter;
-use crate::pg::tuple::Tuple;
+use crate::pg::btree::build::Rules;
+use crate::pg::btree::page::{self, BtreeImage};
+use crate::pg::data::tuple::Tuple;
+use crate::pg::storage::bulk::PageWriter;
 
 /// The right edge of a level.
 struct Edge {
@@ -32,7 +32,7 @@ impl<'a> Tree<'a> {
     }
 
     fn add_edge(&mut self, block: BlockNumber) {
-        self.edges.push(Edge { block, left: 0, low_key: btree_page::minus_infinity().into() });
+        self.edges.push(Edge { block, left: 0, low_key: page::minus_infinity().into() });
     }
 
     fn edge(&mut self, number: usize) -> &mut Edge {
@@ -69,7 +69,7 @@ impl<'a> Tree<'a> {
     /// Gives a page of a level its downlink.
     fn link(&mut self, number: usize, child: BlockNumber, high_key: Tuple) {
         let mut downlink = std::mem::replace(&mut self.edges[number].low_key, high_key.0.into());
-        btree_page::set_downlink(&mut downlink, child);
+        page::set_downlink(&mut downlink, child);
         if number == self.inner.len() {
             self.inner.push(Level::new(number + 1, self.rules));
             self.edge(number + 1);
@@ -89,7 +89,7 @@ impl<'a> Tree<'a> {
             let last = std::mem::replace(&mut level.page, BtreeImage::new(number));
             root = Some(self.finish_level(number, last));
         }
-        self.writer.finish(btree_page::metapage(root, self.rules.is_all_equal_image).page());
+        self.writer.finish(page::metapage(root, self.rules.is_all_equal_image).page());
     }
 
     /// Returns the page's block and level.

@@ -8,8 +8,8 @@
 
 use super::records::Records;
 use crate::build::{Server, Sorter};
-use crate::pg::heap::Source;
-use crate::pg::memory::Scratch;
+use crate::pg::data::memory::Scratch;
+use crate::pg::storage::source::Source;
 use crate::settings;
 
 /// The trial takes one row in this many, between these numbers of them, from at most so many blocks.

@@ -6,11 +6,11 @@ use std::cmp::Ordering;
 use brisk_keys::Bytes;
 
 use crate::opclass::SortColumn;
-use crate::pg::btree::ColumnOrder;
-use crate::pg::layout::{KeyLayout, Stored};
-use crate::pg::order::SortSupport;
-use crate::pg::relation::Index;
-use crate::pg::value::Value;
+use crate::pg::btree::insert::ColumnOrder;
+use crate::pg::data::layout::{KeyLayout, Stored};
+use crate::pg::data::order::SortSupport;
+use crate::pg::data::value::Value;
+use crate::pg::relation::index::Index;
 
 pub struct Column {
     pub(super) layout: KeyLayout,

@@ -14,10 +14,11 @@ use brisk_sort::{Record, ShortKey};
 use self::column::Column;
 use self::short::ShortKeys;
 use crate::opclass::SortColumn;
-use crate::pg::btree::ColumnOrder;
-use crate::pg::layout::{Columns, KeyLayout, Stored};
-use crate::pg::relation::Index;
-use crate::pg::tuple::{TID_BYTES, Tuple};
+use crate::pg::btree::insert::ColumnOrder;
+use crate::pg::data::layout::{Columns, KeyLayout, Stored};
+use crate::pg::data::tid::TID_BYTES;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::relation::index::Index;
 
 /// Lives in the current memory context.
 pub struct Order {

@@ -5,9 +5,10 @@
 
 use brisk_sort::{Record, ShortKey};
 
-use super::Column;
+use super::column::Column;
 use crate::opclass::Plainness;
-use crate::pg::tuple::{HEADER, TID_BYTES, Tuple};
+use crate::pg::data::tid::TID_BYTES;
+use crate::pg::data::tuple::{HEADER, Tuple};
 
 /// Up to eight bytes of a column, in a tuple without NULLs.
 struct Part {

@@ -10,8 +10,8 @@ use super::rows::Rows;
 use super::shape::Shape;
 use super::terms::Terms;
 use crate::gin::cursor::END;
-use crate::pg::gin_scan::{Condition, Query, Truth};
-use crate::pg::session::check_for_interrupts;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gin::query::{Condition, Query, Truth};
 use crate::stats;
 
 /// Verdicts are remembered by what a row has of each term, which takes two bits.

@@ -9,12 +9,12 @@ use super::terms::Terms;
 use crate::gin::keys::Keys;
 use crate::gin::list::{self, Pace};
 use crate::gin::summary::Summary;
-use crate::pg::gin::Gin;
-use crate::pg::gin_page::GinPage;
-use crate::pg::gin_scan::{Reach, Term};
-use crate::pg::memory::Scratch;
-use crate::pg::scan::Bitmap;
-use crate::pg::session::check_for_interrupts;
+use crate::pg::data::memory::Scratch;
+use crate::pg::exec::index_scan::Bitmap;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::page::GinPage;
+use crate::pg::gin::query::{Reach, Term};
 use crate::settings;
 
 /// To tell two keys apart by their bytes is many times quicker than a call of the comparator. That
@@ -27,7 +27,7 @@ const SHORT_ROW: usize = 64;
 /// They stay within `brisk.batch_mem`. A row for which there is no room goes straight to `bitmap`, to
 /// be rechecked, which makes up for whatever else is then concluded about it.
 pub fn search(gin: &Gin, terms: &Terms, bitmap: &mut Bitmap) -> BigVec<BigVec<Item>> {
-    let Some(mut summary) = Summary::take(&gin.index) else { return BigVec::new() };
+    let Some(mut summary) = Summary::take(gin.index) else { return BigVec::new() };
     if settings::EAGER.get() {
         summary.prepay();
     }
@@ -61,11 +61,11 @@ fn is_hashed(keys: &Keys, term: &Term) -> bool {
 }
 
 struct Search<'a> {
-    gin: &'a Gin,
+    gin: &'a Gin<'a>,
     terms: &'a Terms<'a>,
     pace: Pace,
     /// Set if short rows are searched by the bytes of their keys.
-    by_bytes: Option<&'a Keys>,
+    by_bytes: Option<&'a Keys<'a>>,
     items: BigVec<BigVec<Item>>,
     /// The bytes that those may still take.
     room: usize,
@@ -90,10 +90,10 @@ impl Search<'_> {
     }
 
     /// Uses the summary, and lets it grow.
-    fn through(
+    fn through<'k>(
         &mut self,
         summary: &mut Summary,
-        keys: &LazyCell<Keys, impl FnOnce() -> Keys>,
+        keys: &LazyCell<Keys<'k>, impl FnOnce() -> Keys<'k>>,
     ) -> Result<(), OutOfMemory> {
         let (gin, terms) = (self.gin, self.terms);
         let is_hashed = |term: &Term| is_hashed(keys, term);
@@ -105,7 +105,7 @@ impl Search<'_> {
 
         if !summary.is_whole() {
             let (mut scratch, mut is_growing, mut outcome) = (Scratch::new(), true, Ok(()));
-            list::read(&gin.index, summary.state, summary.end, |place, page| {
+            list::read(gin.index, summary.state, summary.end, |place, page| {
                 is_growing = is_growing && outcome.is_ok() && summary.can_take(place, page);
                 if is_growing {
                     let keys: &Keys = keys;
@@ -150,7 +150,7 @@ impl Search<'_> {
 
     fn read_all(&mut self, state: list::State) {
         let mut scratch = Scratch::new();
-        list::read(&self.gin.index, state, state.start(), |place, page| {
+        list::read(self.gin.index, state, state.start(), |place, page| {
             scratch.run(|| self.read_page(page, place.tuple));
             self.pace
         });

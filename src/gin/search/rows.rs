@@ -4,7 +4,7 @@ use brisk_memory::BigVec;
 use brisk_postings::Item;
 
 use crate::gin::cursor::{Cursor, END};
-use crate::pg::gin_scan::Truth;
+use crate::pg::gin::query::Truth;
 
 pub struct Rows<'a> {
     listed: Option<Cursor<'a>>,

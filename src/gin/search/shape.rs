@@ -4,8 +4,9 @@
 
 use pgrx::pg_sys as sys;
 
-use crate::pg::gin::Gin;
-use crate::pg::gin_scan::{Condition, TextQuery};
+use crate::pg::data::function::Function;
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::query::{Condition, TextQuery};
 
 /// With fewer terms, an extension's function is not worth looking up.
 const MANY_TERMS: usize = 8;
@@ -32,8 +33,10 @@ pub fn shape(gin: &Gin, condition: &Condition) -> Shape {
         (sys::F_GIN_TRICONSISTENT_JSONB, 10) => Shape::Any,
         (sys::F_GIN_TRICONSISTENT_JSONB, 7 | 11) => Shape::All,
         (sys::F_GIN_TRICONSISTENT_JSONB_PATH, 7) => Shape::All,
-        (sys::FirstNormalObjectId.., strategy) if condition.terms().len() >= MANY_TERMS => {
-            condition.judge_symbol(gin).map_or(Shape::Other, |it| of_extension(&it, strategy))
+        (sys::FirstNormalObjectId.., strategy) if condition.len() >= MANY_TERMS => {
+            Function(condition.judge(gin))
+                .symbol()
+                .map_or(Shape::Other, |it| of_extension(&it, strategy))
         }
         _ => condition.text_query(gin).map_or(Shape::Other, of_text_query),
     };

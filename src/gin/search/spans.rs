@@ -6,10 +6,10 @@ use brisk_postings::Item;
 
 use crate::gin::cursor::{Cursor, Reading};
 use crate::pg::BlockNumber;
-use crate::pg::buffer::Locked;
-use crate::pg::gin_page::{GinPage, Items};
-use crate::pg::gin_scan::{ItemSet, Term};
-use crate::pg::page::PageImage;
+use crate::pg::gin::page::{GinPage, Items};
+use crate::pg::gin::query::{ItemSet, Term};
+use crate::pg::storage::buffer::Locked;
+use crate::pg::storage::page::PageImage;
 
 /// To look at a key takes about as long as to collect this many items.
 const KEY_COST: usize = 4;
@@ -48,7 +48,7 @@ impl<'a> Span<'a> {
                 let (leaf, offset, _) = gin.find(self.term.key());
                 (leaf, offset)
             }
-            Next::Leaf(block) => (Locked::read_gin(&gin.index, block), 1),
+            Next::Leaf(block) => (Locked::share(gin.index, block), 1),
             Next::End => return None,
         };
         note_read(leaf.block());

@@ -5,9 +5,10 @@ use std::ops::Range;
 
 use brisk_memory::BigVec;
 
-use crate::pg::gin::{Gin, Key};
-use crate::pg::gin_scan::{Condition, Query, Reach, Term};
-use crate::pg::session::check_for_interrupts;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::key::Key;
+use crate::pg::gin::query::{Condition, Query, Reach, Term};
 
 pub struct Terms<'a> {
     query: &'a Query<'a>,
@@ -22,10 +23,10 @@ impl<'a> Terms<'a> {
     pub fn new(query: &'a Query<'a>) -> Self {
         let gin = &query.gin;
         let mut given: BigVec<_> =
-            query.conditions.iter().flat_map(Condition::terms).zip(0..).collect();
+            query.conditions.iter().flat_map(|it| it.terms(gin)).zip(0..).collect();
         let compare = |a: Term, b: Term| {
             check_for_interrupts();
-            a.compare(gin, b)
+            a.manner().cmp(&b.manner()).then_with(|| gin.compare(a.key(), b.key()))
         };
         given.sort_unstable_by(|a, b| compare(a.0, b.0));
         let (mut all, mut numbers) = (BigVec::new(), BigVec::filled(0, given.len()));
@@ -42,7 +43,7 @@ impl<'a> Terms<'a> {
     /// Each condition, with the numbers of its terms in the order that the opclass gave them.
     pub fn conditions(&self) -> impl Iterator<Item = (&'a Condition, &[usize])> {
         self.query.conditions.iter().scan(&self.numbers[..], |rest, condition| {
-            Some((condition, rest.split_off(..condition.terms().len())?))
+            Some((condition, rest.split_off(..condition.len())?))
         })
     }
 

@@ -10,20 +10,21 @@ use brisk_keys::Bytes;
 use brisk_sort::{Order, Record};
 
 use super::limited::Measured;
-use super::tree::Level;
-use crate::build::{Recipe, Sorter};
-use crate::pg::core_gist::{CoreGist, TupleOrder};
-use crate::pg::gist_page::CAPACITY;
-use crate::pg::heap::Scanned;
-use crate::pg::memory::Scratch;
-use crate::pg::page::{POINTER_BYTES, Page, PageImage};
-use crate::pg::relation::Index;
-use crate::pg::tuple::{Tid, Tuple};
+use crate::build::{Level, Recipe, Sorter};
+use crate::pg::BlockNumber;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tid::Tid;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::gist::calls::{CoreGist, TupleOrder};
+use crate::pg::gist::page::CAPACITY;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::page::{POINTER_BYTES, Page, PageImage};
+use crate::pg::storage::source::Scanned;
 
 const PAGES_PER_SPLIT: usize = 4;
 
 pub struct Foreign<'a> {
-    core: CoreGist,
+    core: CoreGist<'a>,
     order: TupleOrder<'a>,
     scratch: RefCell<Scratch>,
 }
@@ -53,7 +54,7 @@ impl Recipe for Foreign<'_> {
         scratch: &mut Scratch,
         sorter: &mut Sorter,
     ) {
-        let Tuple(tuple) = scratch.run(|| self.core.leaf_tuple(row, tid));
+        let Tuple(tuple) = scratch.lend(|memory| self.core.leaf_tuple(row, tid, memory));
         *length = tuple.len();
         sorter.push(self, tuple);
     }
@@ -92,7 +93,15 @@ impl<'a> Divider<'a> {
 }
 
 impl Level for Divider<'_> {
-    fn add(&mut self, tuple: Tuple, full: &mut Vec<PageImage>) {
+    type Image = PageImage;
+    const LINK: Option<fn(&mut PageImage, BlockNumber)> = None;
+
+    fn page(image: &PageImage) -> Page<'_> {
+        image.page()
+    }
+
+    fn add(&mut self, item: &[u8], full: &mut Vec<PageImage>) {
+        let tuple = Tuple(item);
         let has_room = |page: Page| {
             let limit = if page.len() < 2 { CAPACITY } else { self.fill };
             page.used() + tuple.0.len() + POINTER_BYTES <= limit
@@ -114,8 +123,9 @@ impl Level for Divider<'_> {
         full.append(&mut self.waiting);
     }
 
-    fn downlink(&mut self, page: Page, tid: Tid) -> Vec<u8> {
-        self.scratch.run(|| self.layout.core.downlink(page, tid).0.to_vec())
+    fn downlink(&mut self, image: &PageImage, block: BlockNumber) -> Vec<u8> {
+        let (page, tid) = (image.page(), Tid::downlink(block));
+        self.scratch.lend(|memory| self.layout.core.downlink(page, tid, memory).0.to_vec())
     }
 
     fn above(&self) -> Self {

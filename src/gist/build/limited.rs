@@ -5,11 +5,10 @@ use brisk_sort::{Merge, Tally, records};
 
 use crate::build::{Phase, Recipe, Server, Sink, Sorter, Totals};
 use crate::gist::insert::Inserter;
-use crate::pg::am::{Built, Inserter as _};
-use crate::pg::core_gist;
-use crate::pg::heap::Source;
-use crate::pg::memory::Scratch;
-use crate::pg::temp_file::TempFile;
+use crate::pg::data::memory::Scratch;
+use crate::pg::hooks::method::Inserter as _;
+use crate::pg::storage::source::{Built, Source};
+use crate::pg::storage::temp_file::TempFile;
 
 /// The entries take at most this many times their table's size, unless an expression makes them, or
 /// the default of a column that its rows are older than.
@@ -29,7 +28,7 @@ pub trait Measured: Recipe {
 pub fn limit_for(source: &Source) -> Option<u64> {
     let is_stored = source.index.is_plain() && !source.table.has_missing_values();
     let growth = if is_stored { GROWTH } else { EXPRESSION_GROWTH };
-    TempFile::limit().filter(|&limit| limit < growth * core_gist::table_bytes(source.table))
+    TempFile::limit().filter(|&limit| limit < growth * source.table.bytes_with_toast())
 }
 
 pub fn run<R: Measured, S: Sink>(
@@ -62,7 +61,7 @@ pub fn run<R: Measured, S: Sink>(
     let scanned = source.scan().run(source, |scanned| {
         let Some(open) = &mut sorter else {
             inserted += 1;
-            return inserter.add(source.table, source.index, scanned.row, scanned.tid);
+            return inserter.add(source.table, scanned.row, scanned.tid);
         };
         recipe.encode(scanned, &mut space, &mut scratch, open);
         room = room.saturating_sub(R::last_length(&space));

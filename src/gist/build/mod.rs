@@ -2,25 +2,25 @@
 
 mod foreign;
 mod limited;
+mod loader;
 mod native;
 mod packer;
 mod slab;
-mod tree;
+mod slab_size;
 
 use self::foreign::{Divider, Foreign};
 use self::limited::Measured;
+use self::loader::Loader;
 use self::native::Native;
 use self::packer::Packer;
-use self::tree::Tree;
-use crate::build::{Sink, Totals};
+use crate::build::{self, Sink, Totals};
 use crate::opclass::Column;
-use crate::pg::am::Built;
-use crate::pg::core_gist;
-use crate::pg::gist_page::CAPACITY;
-use crate::pg::heap::Source;
-use crate::pg::page::PAGE_BYTES;
-use crate::pg::parallel::{Worker, export_worker};
-use crate::{build, stats};
+use crate::pg::gist::calls::build_by_inserts;
+use crate::pg::gist::page::CAPACITY;
+use crate::pg::process::parallel::{Worker, export_worker};
+use crate::pg::storage::page::PAGE_BYTES;
+use crate::pg::storage::source::{Built, Source};
+use crate::stats;
 
 export_worker!(brisk_gist_build_worker => work);
 
@@ -33,11 +33,11 @@ pub fn build(source: &Source) -> Built {
     } else if let Some(columns) = Column::all_of_index(index) {
         let recipe = Native::new(index, &columns);
         Some(run(source, &recipe, |totals| {
-            Tree::new(index, Packer::for_leaves(&recipe, fill, totals))
+            Loader::new(index, Packer::for_leaves(&recipe, fill, totals))
         }))
     } else {
         Foreign::new(index).map(|recipe| {
-            run(source, &recipe, |_| Tree::new(index, Divider::new(&recipe, fill, true)))
+            run(source, &recipe, |_| Loader::new(index, Divider::new(&recipe, fill, true)))
         })
     };
     match built {
@@ -47,7 +47,7 @@ pub fn build(source: &Source) -> Built {
         }
         None => {
             stats::GIST_CORE_BUILDS.add(1);
-            core_gist::build_by_inserts(source)
+            build_by_inserts(source)
         }
     }
 }

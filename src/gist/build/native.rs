@@ -6,14 +6,16 @@ use brisk_keys::{Bytes, Domain, Element, Family};
 use brisk_sort::{Order, Record};
 
 use super::limited::Measured;
-use super::slab;
+use super::slab_size;
 use crate::build::{Recipe, Sorter};
 use crate::opclass::{Column, Text};
-use crate::pg::heap::Scanned;
-use crate::pg::memory::Scratch;
-use crate::pg::order::Collation;
-use crate::pg::relation::Index;
-use crate::pg::tuple::{TID_BYTES, Tuple, TupleBuilder};
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::order::Collation;
+use crate::pg::data::tid::TID_BYTES;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::gist::tuple::TupleBuilder;
+use crate::pg::relation::index::Index;
+use crate::pg::storage::source::Scanned;
 
 pub struct Native<'a> {
     pub index: &'a Index,
@@ -96,7 +98,7 @@ impl Recipe for Native<'_> {
 
     fn space(&self, memory: &mut usize) -> TupleBuilder {
         if self.columns.iter().any(|column| column.domain.family != Family::Scalar) {
-            *memory -= slab::share_of(*memory);
+            *memory -= slab_size::share_of(*memory);
         }
         TupleBuilder::default()
     }

@@ -5,13 +5,15 @@ use brisk_memory::BigVec;
 
 use super::native::Native;
 use super::slab::Slab;
-use super::tree::Level;
-use crate::build::Totals;
+use crate::build::{Level, Totals};
 use crate::opclass::Room;
-use crate::pg::gist_page::CAPACITY;
-use crate::pg::memory::Scratch;
-use crate::pg::page::{POINTER_BYTES, Page, PageImage};
-use crate::pg::tuple::{Tid, Tuple, TupleBuilder};
+use crate::pg::BlockNumber;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tid::Tid;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::gist::page::CAPACITY;
+use crate::pg::gist::tuple::TupleBuilder;
+use crate::pg::storage::page::{POINTER_BYTES, Page, PageImage};
 
 /// A value of the first column that fills this many pages ends its last page. A page shared with
 /// the next value would span both ends of the second column, and so match every search on that.
@@ -101,8 +103,16 @@ impl<'a> Packer<'a> {
 }
 
 impl Level for Packer<'_> {
+    type Image = PageImage;
+    const LINK: Option<fn(&mut PageImage, BlockNumber)> = None;
+
+    fn page(image: &PageImage) -> Page<'_> {
+        image.page()
+    }
+
     #[inline]
-    fn add(&mut self, tuple: Tuple, full: &mut Vec<PageImage>) {
+    fn add(&mut self, item: &[u8], full: &mut Vec<PageImage>) {
+        let tuple = Tuple(item);
         let bytes = tuple.0.len() + POINTER_BYTES;
         let fanout = self.fanout.unwrap_or_else(|| self.plan_fanout(bytes));
         self.fanout = Some(fanout);
@@ -122,7 +132,8 @@ impl Level for Packer<'_> {
         self.slab.iter_mut().for_each(|slab| slab.flush(full));
     }
 
-    fn downlink(&mut self, page: Page, tid: Tid) -> Vec<u8> {
+    fn downlink(&mut self, image: &PageImage, block: BlockNumber) -> Vec<u8> {
+        let (page, tid) = (image.page(), Tid::downlink(block));
         let (columns, mut downlink) = (self.layout.columns, TupleBuilder::default());
         downlink.start();
         let (mut keys, mut room) = (Vec::with_capacity(page.len()), Room::default());

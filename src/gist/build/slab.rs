@@ -12,22 +12,12 @@ use brisk_memory::BigVec;
 use brisk_sort::Order;
 
 use super::native::Native;
+use super::slab_size;
 use crate::pg::OffsetNumber;
-use crate::pg::gist_page::CAPACITY;
-use crate::pg::page::{POINTER_BYTES, Page, PageImage};
-use crate::pg::session::{check_for_interrupts, maintenance_work_mem};
-use crate::pg::tuple::Tuple;
-
-/// A slab has at most four times the square root of the number of leaves, within these limits:
-/// even if all ranges overlap, their order keeps some say, and the slab fits in memory.
-const MAX_PAGES: (usize, usize) = (64, 512);
-/// What a page of a slab takes: itself, its sorted copy, and an [`Item`] for each tuple.
-const BYTES_PER_PAGE: usize = 22 << 10;
-
-/// The part of a build's memory that is left to its slab.
-pub fn share_of(memory: usize) -> usize {
-    (memory / 4).min(MAX_PAGES.1 * BYTES_PER_PAGE)
-}
+use crate::pg::data::tuple::Tuple;
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gist::page::CAPACITY;
+use crate::pg::storage::page::{POINTER_BYTES, Page, PageImage};
 
 /// A word that orders as a tuple does, except that it may tie, and the tuple's page and offset.
 type Item = (u64, u16, OffsetNumber);
@@ -47,8 +37,7 @@ impl<'a> Slab<'a> {
     pub fn new(layout: &'a Native, leaves: f64) -> Option<Self> {
         let column =
             layout.columns.iter().position(|column| column.domain.family != Family::Scalar)?;
-        let affordable = share_of(maintenance_work_mem()) / BYTES_PER_PAGE;
-        let max_pages = ((4.0 * leaves.sqrt()) as usize).min(affordable).max(MAX_PAGES.0);
+        let max_pages = slab_size::max_pages(leaves);
         Some(Self { layout, column, max_pages, pages: Vec::new(), reach: SpanSet::default() })
     }
 

@@ -1,15 +1,15 @@
 //! Core's scan, made sound for index-only scans. It takes no lists.
 
-use crate::pg::core_scan::CoreScan;
-use crate::pg::index_only::{IndexOnly, Visibility};
-use crate::pg::scan::{Bitmap, ScanDesc};
-use crate::pg::session::check_for_interrupts;
+use crate::pg::exec::index_only::{IndexOnly, Visibility};
+use crate::pg::exec::index_scan::{Bitmap, ScanDesc};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gist::scan::CoreScan;
 use crate::stats;
 
-pub struct Fallback(CoreScan);
+pub struct Fallback<'a>(CoreScan<'a>);
 
-impl Fallback {
-    pub fn new(scan: &ScanDesc) -> Self {
+impl<'a> Fallback<'a> {
+    pub fn new(scan: &ScanDesc<'a>) -> Self {
         Self(CoreScan::new(scan))
     }
 

@@ -10,17 +10,19 @@ use brisk_keys::distance::Distance;
 use brisk_keys::{Domain, Query, Verdict};
 use brisk_memory::BigVec;
 
-use super::batch::{Batch, Recheck};
+use super::matches::{Matches, Recheck};
 use super::survivors::{Survivors, Table, Tables};
-use super::walk::{Distances, Search};
+use super::visit::Distances;
+use super::walk::Search;
 use crate::opclass::Column;
-use crate::pg::core_scan::{Opclasses, PageKey, Question, Ranking};
-use crate::pg::index_only::IndexOnly;
-use crate::pg::memory::Scratch;
-use crate::pg::page::Page;
-use crate::pg::scan::{Operand, ScanDesc, ScanKey};
-use crate::pg::session::{check_for_interrupts, work_mem};
-use crate::pg::value::Value;
+use crate::pg::data::memory::{Memory, Scratch};
+use crate::pg::exec::index_only::IndexOnly;
+use crate::pg::exec::index_scan::{Operand, ScanDesc};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gist::calls::CoreGist;
+use crate::pg::gist::scan::{PageKey, Question, Ranking};
+use crate::pg::process::session::work_mem;
+use crate::pg::storage::page::Page;
 use crate::pg::{BlockNumber, OffsetNumber};
 use crate::stats::{self, Counter};
 
@@ -33,8 +35,8 @@ enum Test {
     IsNull,
     IsNotNull,
     Ours(Domain, Query),
-    /// Any of these operands, by the question with this number.
-    Theirs(usize, BigVec<Value<'static>>),
+    /// The question with this number, for any of so many operands.
+    Theirs(usize, usize),
 }
 
 /// A tuple that has passed the tests so far.
@@ -44,14 +46,14 @@ struct Candidate {
     recheck: Recheck,
 }
 
-pub struct Mixed {
+pub struct Mixed<'a> {
     /// `None` for a column that is left to its opclass.
     columns: Vec<Option<Column>>,
-    opclasses: Opclasses,
+    opclasses: CoreGist<'a>,
     /// One for each condition, kept with what the opclass remembers from one search to the next.
     questions: BigVec<Question>,
     ranking: Ranking,
-    /// Holds the operands until the next search.
+    /// For taking the operands apart.
     operand_memory: Scratch,
     /// Holds the keys of one column of a page.
     key_memory: Scratch,
@@ -62,13 +64,13 @@ pub struct Mixed {
 
 impl Test {
     fn calls(&self) -> usize {
-        if let Self::Theirs(_, operands) = self { operands.len() } else { 0 }
+        if let Self::Theirs(_, operands) = self { *operands } else { 0 }
     }
 }
 
-impl Mixed {
-    pub fn new(scan: &ScanDesc, columns: Vec<Option<Column>>) -> Self {
-        let opclasses = Opclasses::new(scan);
+impl<'a> Mixed<'a> {
+    pub fn new(scan: &ScanDesc<'a>, columns: Vec<Option<Column>>) -> Self {
+        let opclasses = CoreGist::new(scan.index);
         Self {
             columns,
             questions: scan.conditions().iter().map(|key| opclasses.question(key)).collect(),
@@ -93,8 +95,9 @@ impl Mixed {
         for (number, (column, test)) in tests.iter().enumerate() {
             check_for_interrupts();
             let mut table = None;
-            let verdicts: Vec<_> = key_memory.run(|| {
-                let keys = candidates.iter().map(|it| opclasses.key(page, it.offset, *column));
+            let verdicts: Vec<_> = key_memory.lend(|memory| {
+                let keys =
+                    candidates.iter().map(|it| opclasses.key(page, it.offset, *column, memory));
                 match test {
                     // A downlink's keys leave NULLs out of account.
                     Test::IsNull => {
@@ -103,7 +106,7 @@ impl Mixed {
                     Test::IsNotNull => keys.map(|key| key.is_some().into()).collect(),
                     Test::Ours(domain, query) => {
                         let judge = |key: PageKey| {
-                            let key = domain.key(key.value().varlena());
+                            let key = domain.key(key.stored.varlena(memory));
                             match page.is_leaf() {
                                 true => query.test(domain, key),
                                 false => query.reaches(domain, key.extent()).into(),
@@ -112,17 +115,15 @@ impl Mixed {
                         keys.map(|key| key.map_or(Verdict::No, judge)).collect()
                     }
                     Test::Theirs(question, operands) => {
-                        let (keys, alive) =
-                            (Vec::from_iter(keys), trail.of(number, operands.len()));
-                        let ask = |key: &PageKey, operand: u32| {
-                            let operand = (operand as usize, operands[operand as usize]);
-                            match questions[*question].ask(key, operand) {
-                                (false, _) => Verdict::No,
-                                (true, true) => Verdict::Maybe,
-                                (true, false) => Verdict::Yes,
-                            }
+                        let (keys, alive) = (Vec::from_iter(keys), trail.of(number, *operands));
+                        let ask = |key: &PageKey, operand: u32| match questions[*question]
+                            .ask(key, operand as usize)
+                        {
+                            (false, _) => Verdict::No,
+                            (true, true) => Verdict::Maybe,
+                            (true, false) => Verdict::Yes,
                         };
-                        match tables.is_some() && operands.len() > 1 {
+                        match tables.is_some() && *operands > 1 {
                             true => {
                                 find_all(&keys, table.insert(Table::new(alive, page.len())), ask)
                             }
@@ -145,8 +146,8 @@ impl Mixed {
         let Self { opclasses, ranking, key_memory, .. } = self;
         let mut distances = Distances::new();
         for ordering in 0..ranking.len() {
-            let (distance, recheck) = key_memory.run(|| {
-                let key = opclasses.key(page, candidate.offset, ranking.column(ordering));
+            let (distance, recheck) = key_memory.lend(|memory| {
+                let key = opclasses.key(page, candidate.offset, ranking.column(ordering), memory);
                 key.and_then(|key| ranking.measure(ordering, &key)).unzip()
             });
             candidate.recheck.distances |= recheck == Some(true);
@@ -204,27 +205,33 @@ fn all_of(page: Page, skips_dead: bool) -> Vec<Candidate> {
 }
 
 /// The test of the condition with this number, unless nothing can pass it.
-fn test_for(number: usize, key: &ScanKey, column: Option<&Column>) -> Option<Test> {
+fn test_for(
+    scan: &ScanDesc,
+    (number, question): (usize, &mut Question),
+    column: Option<&Column>,
+    memory: Memory,
+) -> Option<Test> {
+    let key = &scan.conditions()[number];
     let (strategy, operand_type) = (key.strategy(), key.operand_type());
-    let query = match (key.operand(), column) {
+    let query = match (scan.operand(key), column) {
         (Operand::IsNull, _) => return Some(Test::IsNull),
         (Operand::IsNotNull, _) => return Some(Test::IsNotNull),
         (Operand::Null, _) => return None,
         (Operand::One(_) | Operand::Any(_), None) => {
-            let operands = key.lasting_operands();
-            return (!operands.is_empty()).then_some(Test::Theirs(number, operands));
+            let operands = question.aim(scan, key);
+            return (operands > 0).then_some(Test::Theirs(number, operands));
         }
         (Operand::One(value), Some(column)) => {
             column.query(strategy, operand_type, [value].into_iter())
         }
         (Operand::Any(array), Some(column)) => {
-            column.query(strategy, operand_type, array.elements())
+            column.query(strategy, operand_type, array.elements(memory))
         }
     };
     (!query.is_hopeless()).then_some(Test::Ours(column?.domain, query))
 }
 
-impl Search for Mixed {
+impl Search for Mixed<'_> {
     type Trail = Survivors;
     const REREADS: bool = false;
 
@@ -233,12 +240,17 @@ impl Search for Mixed {
     }
 
     fn prepare(&mut self, scan: &ScanDesc) -> bool {
-        let Self { columns, operand_memory, tests, ranking, .. } = self;
+        let Self { columns, questions, operand_memory, tests, ranking, .. } = self;
         tests.clear();
         ranking.aim(scan);
-        let is_possible = operand_memory.run(|| {
+        let is_possible = operand_memory.lend(|memory| {
             scan.conditions().iter().enumerate().all(|(number, key)| {
-                let test = test_for(number, key, columns[key.column()].as_ref());
+                let test = test_for(
+                    scan,
+                    (number, &mut questions[number]),
+                    columns[key.column()].as_ref(),
+                    memory,
+                );
                 test.map(|test| tests.push((key.column(), test))).is_some()
             })
         });
@@ -274,25 +286,25 @@ impl Search for Mixed {
         }
     }
 
-    fn gather(&mut self, scan: &ScanDesc, leaf: Page, trail: &Survivors, batch: &mut Batch) {
+    fn gather(&mut self, scan: &ScanDesc, leaf: Page, trail: &Survivors, matches: &mut Matches) {
         let mut candidates = all_of(leaf, scan.trusts_dead_hints());
         self.filter(leaf, trail, &mut candidates, None);
         for mut candidate in candidates {
             let (distances, offset) = (self.measure(leaf, &mut candidate), candidate.offset);
-            batch.add((offset, leaf.tuple(offset).tid()), None, candidate.recheck, distances);
+            matches.add((offset, leaf.tuple(offset).tid()), None, candidate.recheck, distances);
         }
     }
 
     fn deliver(
         &self,
         scan: &mut ScanDesc,
-        batch: &mut Batch,
+        matches: &mut Matches,
         index_only: Option<&mut IndexOnly>,
     ) -> bool {
-        if let Some(distances) = batch.next_distances().filter(|all| !all.is_empty()) {
+        if let Some(distances) = matches.next_distances().filter(|all| !all.is_empty()) {
             let doubles = distances.iter().map(|distance| distance.to_double());
-            self.ranking.report(scan, doubles, batch.next_recheck().distances);
+            self.ranking.report(scan, doubles, matches.next_recheck().distances);
         }
-        batch.deliver(scan, &[], index_only)
+        matches.deliver(scan, &[], index_only)
     }
 }

@@ -1,12 +1,13 @@
 //! Index scans: ours where every column has one of our opclasses or a condition has a list, and
 //! core's otherwise.
 
-mod batch;
 mod fallback;
+mod matches;
 mod mixed;
 mod native;
 mod queue;
 mod survivors;
+mod visit;
 mod walk;
 
 use self::fallback::Fallback;
@@ -14,29 +15,29 @@ use self::mixed::Mixed;
 use self::native::Native;
 use self::walk::Walk;
 use crate::opclass::Column;
-use crate::pg::gist_am;
-use crate::pg::index_only::IndexOnly;
-use crate::pg::scan::{Bitmap, ScanDesc, ScanKey};
+use crate::pg::exec::index_only::IndexOnly;
+use crate::pg::exec::index_scan::{Bitmap, ScanDesc, ScanKey};
+use crate::pg::gist::method;
 use crate::settings;
 
-pub struct Scan {
-    engine: Engine,
+pub struct Scan<'a> {
+    engine: Engine<'a>,
     index_only: Option<IndexOnly>,
 }
 
 #[allow(clippy::large_enum_variant, reason = "the scan is on the heap, and nearly always native")]
-enum Engine {
+enum Engine<'a> {
     Native(Walk<Native>),
     /// The choice between the next two waits for the conditions.
     Undecided,
-    Mixed(Box<Walk<Mixed>>),
-    Fallback(Fallback),
+    Mixed(Box<Walk<Mixed<'a>>>),
+    Fallback(Fallback<'a>),
 }
 
-impl Engine {
-    fn for_conditions(scan: &ScanDesc) -> Self {
+impl<'a> Engine<'a> {
+    fn for_conditions(scan: &ScanDesc<'a>) -> Self {
         let is_enabled = settings::ENABLE_GIST_SCAN.get();
-        let ours = Column::of_index(&scan.index).into_iter();
+        let ours = Column::of_index(scan.index).into_iter();
         let columns = Vec::from_iter(ours.map(|column| column.filter(|_| is_enabled)));
         // Under core's scan, our opclass would go through a multirange again for every tuple.
         let is_beyond_core = |key: &ScanKey| {
@@ -50,9 +51,9 @@ impl Engine {
     }
 }
 
-impl gist_am::Scan for Scan {
-    fn begin(scan: &ScanDesc) -> Self {
-        let engine = match Column::all_of_index(&scan.index) {
+impl<'a> method::Scan<'a> for Scan<'a> {
+    fn begin(scan: &ScanDesc<'a>) -> Self {
+        let engine = match Column::all_of_index(scan.index) {
             Some(columns) if settings::ENABLE_GIST_SCAN.get() => {
                 Engine::Native(Walk::new(Native::new(columns)))
             }
@@ -61,7 +62,7 @@ impl gist_am::Scan for Scan {
         Self { engine, index_only: None }
     }
 
-    fn restart(&mut self, scan: &mut ScanDesc) {
+    fn restart(&mut self, scan: &mut ScanDesc<'a>) {
         if scan.is_index_only() && self.index_only.is_none() {
             self.index_only = Some(IndexOnly::new(scan));
         }

@@ -4,15 +4,16 @@ use brisk_keys::distance::{Distance, Origin};
 use brisk_keys::{Query, Verdict};
 use brisk_memory::BigVec;
 
-use super::batch::{Batch, Recheck};
-use super::walk::{Distances, Search};
+use super::matches::{Matches, Recheck};
+use super::visit::Distances;
+use super::walk::Search;
 use crate::gist::sieve::Sieve;
 use crate::opclass::Columns;
-use crate::pg::index_only::IndexOnly;
-use crate::pg::memory::Scratch;
-use crate::pg::page::Page;
-use crate::pg::scan::{Operand, ScanDesc};
-use crate::pg::tuple::Tuple;
+use crate::pg::data::memory::Scratch;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::exec::index_only::IndexOnly;
+use crate::pg::exec::index_scan::{Operand, ScanDesc};
+use crate::pg::storage::page::Page;
 use crate::pg::{BlockNumber, OffsetNumber};
 use crate::stats::{self, Counter};
 
@@ -99,11 +100,11 @@ impl Search for Native {
         tests.clear();
         origins.clear();
         *is_slow = scan.conditions().len() > FEW_TESTS;
-        scratch.run(|| {
+        scratch.lend(|memory| {
             for key in scan.conditions() {
                 let (column, strategy, operand_type) =
                     (&columns[key.column()], key.strategy(), key.operand_type());
-                let test = match key.operand() {
+                let test = match scan.operand(key) {
                     Operand::IsNull => Test::IsNull,
                     Operand::IsNotNull => Test::IsNotNull,
                     Operand::Null => return false,
@@ -111,7 +112,7 @@ impl Search for Native {
                         Test::Query(column.query(strategy, operand_type, [value].into_iter()))
                     }
                     Operand::Any(array) => {
-                        Test::Query(column.query(strategy, operand_type, array.elements()))
+                        Test::Query(column.query(strategy, operand_type, array.elements(memory)))
                     }
                 };
                 if let Test::Query(query) = &test {
@@ -125,10 +126,10 @@ impl Search for Native {
                 }
                 tests.push((key.column(), test));
             }
-            origins.extend(scan.orderings().iter().map(|key| match key.operand() {
+            origins.extend(scan.orderings().iter().map(|key| match scan.operand(key) {
                 Operand::One(value) => (
                     key.column(),
-                    Some(columns[key.column()].origin(&scan.index, key.strategy(), value)),
+                    Some(columns[key.column()].origin(scan.index, key.strategy(), value)),
                 ),
                 _ => (key.column(), None),
             }));
@@ -152,7 +153,7 @@ impl Search for Native {
     }
 
     #[inline]
-    fn gather(&mut self, scan: &ScanDesc, leaf: Page, (): &(), batch: &mut Batch) {
+    fn gather(&mut self, scan: &ScanDesc, leaf: Page, (): &(), matches: &mut Matches) {
         self.sieve.sift(leaf, &mut self.candidates);
         let (skips_dead, keeps_tuples) = (scan.trusts_dead_hints(), scan.is_index_only());
         for &offset in &self.candidates {
@@ -163,7 +164,7 @@ impl Search for Native {
             if verdict != Verdict::No {
                 let recheck = Recheck { conditions: verdict == Verdict::Maybe, distances: false };
                 let kept = keeps_tuples.then_some(tuple);
-                batch.add((offset, tuple.tid()), kept, recheck, self.distances(tuple, true));
+                matches.add((offset, tuple.tid()), kept, recheck, self.distances(tuple, true));
             }
         }
     }
@@ -172,9 +173,9 @@ impl Search for Native {
     fn deliver(
         &self,
         scan: &mut ScanDesc,
-        batch: &mut Batch,
+        matches: &mut Matches,
         index_only: Option<&mut IndexOnly>,
     ) -> bool {
-        batch.deliver(scan, &self.columns, index_only)
+        matches.deliver(scan, &self.columns, index_only)
     }
 }

@@ -9,15 +9,15 @@ use std::collections::BinaryHeap;
 
 use brisk_keys::distance::Distance;
 
-use super::batch::Batch;
-use super::walk::{Distances, Visit};
-use crate::pg::session::work_mem;
+use super::matches::Matches;
+use super::visit::{Distances, Visit};
+use crate::pg::process::session::work_mem;
 
 /// A leaf is read again for no fewer rows than this.
 const KEPT_ROWS: usize = 32;
 
 pub enum Work<T> {
-    Rows(Box<Batch>),
+    Rows(Box<Matches>),
     Page(Visit<T>),
 }
 
@@ -51,18 +51,18 @@ impl<T: Default> Queue<T> {
         self.push(Queued { distances, turn: u64::MAX - self.pages_seen, work: Work::Page(visit) });
     }
 
-    /// Takes a batch that is not spent.
-    pub fn push_rows(&mut self, mut batch: Batch, may_reread: bool) {
+    /// Takes matches that are not spent.
+    pub fn push_rows(&mut self, mut matches: Matches, may_reread: bool) {
         let bytes = self.row_bytes + self.heap.len() * size_of::<Queued<T>>();
         if may_reread
-            && bytes + batch.footprint() > work_mem()
-            && let Some((visit, distances)) = batch.cut(KEPT_ROWS)
+            && bytes + matches.footprint() > work_mem()
+            && let Some((visit, distances)) = matches.cut(KEPT_ROWS)
         {
             self.push_page(visit, distances);
         }
-        self.row_bytes += batch.footprint();
-        let distances = batch.next_distances().expect("the batch has a row").into();
-        self.push(Queued { distances, turn: 0, work: Work::Rows(Box::new(batch)) });
+        self.row_bytes += matches.footprint();
+        let distances = matches.next_distances().expect("a match is left").into();
+        self.push(Queued { distances, turn: 0, work: Work::Rows(Box::new(matches)) });
     }
 
     fn push(&mut self, item: Queued<T>) {
@@ -75,8 +75,8 @@ impl<T: Default> Queue<T> {
 
     pub fn pop(&mut self) -> Option<(Distances, Work<T>)> {
         let Reverse(Queued { distances, work, .. }) = self.heap.pop()?;
-        if let Work::Rows(batch) = &work {
-            self.row_bytes -= batch.footprint();
+        if let Work::Rows(matches) = &work {
+            self.row_bytes -= matches.footprint();
         }
         Some((distances, work))
     }

@@ -3,24 +3,19 @@
 //! It locks one page at a time. A page may split after its parent was read; the scan sees that by
 //! comparing the parent's LSN with the page's, as core does, and then visits the right sibling too.
 
-use brisk_keys::distance::Distance;
 use brisk_memory::BigVec;
-use smallvec::SmallVec;
 
-use super::batch::Batch;
+use super::matches::Matches;
 use super::queue::{Queue, Work};
+use super::visit::{Distances, Visit};
 use crate::pg::BlockNumber;
-use crate::pg::buffer::Locked;
-use crate::pg::gist_page::ROOT;
-use crate::pg::index_only::IndexOnly;
-use crate::pg::page::{Lsn, Page, PageImage};
-use crate::pg::scan::{Bitmap, ScanDesc};
-use crate::pg::session::check_for_interrupts;
-use crate::pg::tuple::Tid;
+use crate::pg::exec::index_only::IndexOnly;
+use crate::pg::exec::index_scan::{Bitmap, ScanDesc};
+use crate::pg::ffi::interrupts::check_for_interrupts;
+use crate::pg::gist::page::ROOT;
+use crate::pg::storage::buffer::Locked;
+use crate::pg::storage::page::{Page, PageImage};
 use crate::stats::Counter;
-
-/// One for each ORDER BY expression.
-pub type Distances = SmallVec<[Distance; 1]>;
 
 /// What a scan looks for.
 pub trait Search {
@@ -41,25 +36,15 @@ pub trait Search {
         trail: &Self::Trail,
         follow: impl FnMut(BlockNumber, Self::Trail, Distances),
     );
-    /// Adds the matches on a leaf to `batch`.
-    fn gather(&mut self, scan: &ScanDesc, leaf: Page, trail: &Self::Trail, batch: &mut Batch);
-    /// Hands the batch's next match to the executor, unless it turns out to be invisible.
+    /// Adds the matches on a leaf to `matches`.
+    fn gather(&mut self, scan: &ScanDesc, leaf: Page, trail: &Self::Trail, matches: &mut Matches);
+    /// Hands the next match to the executor, unless it turns out to be invisible.
     fn deliver(
         &self,
         scan: &mut ScanDesc,
-        batch: &mut Batch,
+        matches: &mut Matches,
         index_only: Option<&mut IndexOnly>,
     ) -> bool;
-}
-
-/// A page still to be read.
-#[derive(Default)]
-pub struct Visit<T> {
-    pub block: BlockNumber,
-    pub parent_lsn: Option<Lsn>,
-    pub trail: T,
-    /// If a leaf is read again: the first of its rows that is still wanted, at the visit's distances.
-    pub resumes_at: Option<Tid>,
 }
 
 pub struct Walk<S: Search> {
@@ -67,17 +52,17 @@ pub struct Walk<S: Search> {
     stack: BigVec<Visit<S::Trail>>,
     queue: Queue<S::Trail>,
     /// The leaf that the last row came from.
-    batch: Batch,
+    matches: Matches,
 }
 
 impl<S: Search> Walk<S> {
     pub fn new(search: S) -> Self {
-        Self { search, stack: BigVec::new(), queue: Queue::default(), batch: Batch::default() }
+        Self { search, stack: BigVec::new(), queue: Queue::default(), matches: Matches::default() }
     }
 
     pub fn restart(&mut self, scan: &ScanDesc) {
         self.end(scan);
-        self.batch.clear();
+        self.matches.clear();
         self.stack.clear();
         self.queue.clear();
         if self.search.prepare(scan) {
@@ -90,20 +75,20 @@ impl<S: Search> Walk<S> {
     }
 
     pub fn end(&mut self, scan: &ScanDesc) {
-        self.batch.mark_dead(scan);
+        self.matches.mark_dead(scan);
     }
 
     #[inline]
     pub fn next(&mut self, scan: &mut ScanDesc, mut index_only: Option<&mut IndexOnly>) -> bool {
         if scan.previous_is_dead() {
-            self.batch.note_previous_dead();
+            self.matches.note_previous_dead();
         }
         loop {
             let has_row = match scan.orderings() {
-                [] => !self.batch.is_spent() || self.find_leaf(scan, index_only.as_deref_mut()),
+                [] => !self.matches.is_spent() || self.find_leaf(scan, index_only.as_deref_mut()),
                 _ => self.find_nearest(scan, index_only.as_deref_mut()),
             };
-            if !has_row || self.search.deliver(scan, &mut self.batch, index_only.as_deref_mut()) {
+            if !has_row || self.search.deliver(scan, &mut self.matches, index_only.as_deref_mut()) {
                 return has_row;
             }
             check_for_interrupts();
@@ -112,59 +97,59 @@ impl<S: Search> Walk<S> {
 
     pub fn fill(&mut self, scan: &ScanDesc, bitmap: &mut Bitmap) {
         while self.find_leaf(scan, None) {
-            self.batch.add_to(bitmap);
-            self.batch.clear();
+            self.matches.add_to(bitmap);
+            self.matches.clear();
         }
     }
 
     /// Goes on to the next leaf that has matches.
     fn find_leaf(&mut self, scan: &ScanDesc, mut index_only: Option<&mut IndexOnly>) -> bool {
-        let Self { search, stack, batch, .. } = self;
-        batch.mark_dead(scan);
+        let Self { search, stack, matches, .. } = self;
+        matches.mark_dead(scan);
         while let Some(visit) = stack.pop() {
-            read(scan, search, &visit, batch, index_only.as_deref_mut(), |next, _| {
+            read(scan, search, &visit, matches, index_only.as_deref_mut(), |next, _| {
                 stack.push(next)
             });
-            if !batch.is_spent() {
+            if !matches.is_spent() {
                 return true;
             }
         }
         false
     }
 
-    /// Makes the batch with the nearest remaining row the current one.
+    /// Makes the matches with the nearest remaining row the current ones.
     fn find_nearest(&mut self, scan: &ScanDesc, mut index_only: Option<&mut IndexOnly>) -> bool {
-        let Self { search, queue, batch, .. } = self;
+        let Self { search, queue, matches, .. } = self;
         loop {
-            if let Some(distances) = batch.next_distances() {
+            if let Some(distances) = matches.next_distances() {
                 if queue.nearest().is_none_or(|nearest| distances <= nearest) {
                     return true;
                 }
-                queue.push_rows(std::mem::take(batch), S::REREADS);
+                queue.push_rows(std::mem::take(matches), S::REREADS);
             }
-            batch.mark_dead(scan);
+            matches.mark_dead(scan);
             match queue.pop() {
                 None => return false,
-                Some((_, Work::Rows(rows))) => *batch = *rows,
+                Some((_, Work::Rows(rows))) => *matches = *rows,
                 Some((distances, Work::Page(visit))) => {
-                    read(scan, search, &visit, batch, index_only.as_deref_mut(), |next, own| {
+                    read(scan, search, &visit, matches, index_only.as_deref_mut(), |next, own| {
                         queue.push_page(next, own.unwrap_or_else(|| distances.clone()));
                     });
-                    batch.sort_by_distance(visit.resumes_at.map(|tid| (&distances[..], tid)));
+                    matches.sort_by_distance(visit.resumes_at.map(|tid| (&distances[..], tid)));
                 }
             }
         }
     }
 }
 
-/// Reads one page. A leaf's matches replace `batch`. `follow` gets the pages to read later, last
+/// Reads one page. A leaf's matches replace `matches`. `follow` gets the pages to read later, last
 /// first, each with its distances unless it is a sibling.
 #[inline]
 fn read<S: Search>(
     scan: &ScanDesc,
     search: &mut S,
     visit: &Visit<S::Trail>,
-    batch: &mut Batch,
+    matches: &mut Matches,
     index_only: Option<&mut IndexOnly>,
     mut follow: impl FnMut(Visit<S::Trail>, Option<Distances>),
 ) {
@@ -173,16 +158,16 @@ fn read<S: Search>(
         scan.count_search();
         search.counter().add(1);
     }
-    let buffer = scan.read_page(visit.block);
+    let buffer = scan.share_gist(visit.block);
     let (lsn, sibling) = (buffer.lsn(), buffer.page().split_since(visit.parent_lsn));
     if let Some(block) = sibling {
         follow(Visit { block, trail: visit.trail.clone(), ..*visit }, None);
     }
-    batch.start(scan, (visit.block, lsn), sibling.is_some());
+    matches.start(scan, (visit.block, lsn), sibling.is_some());
 
     let is_slow = search.is_slow();
     let mut examine = |page: Page| match page.is_leaf() {
-        true => search.gather(scan, page, &visit.trail, batch),
+        true => search.gather(scan, page, &visit.trail, matches),
         false => search.branch(page, &visit.trail, |block, trail, distances| {
             follow(Visit { block, parent_lsn: Some(lsn), trail, resumes_at: None }, Some(distances))
         }),
@@ -196,8 +181,8 @@ fn read<S: Search>(
         examine(buffer.page());
         Some(buffer)
     };
-    if let Some(index_only) = index_only.filter(|_| batch.has_tuples()) {
-        let leaf = locked.unwrap_or_else(|| Locked::read(&scan.index, visit.block));
-        batch.read_map(scan, &leaf, index_only);
+    if let Some(index_only) = index_only.filter(|_| matches.has_tuples()) {
+        let leaf = locked.unwrap_or_else(|| Locked::share_gist(scan.index, visit.block));
+        matches.read_map(scan, &leaf, index_only);
     }
 }

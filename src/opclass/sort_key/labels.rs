@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use brisk_keys::Bytes;
 use brisk_memory::BigVec;
 
-use crate::pg::order::compare_enums;
-use crate::pg::session::check_for_interrupts;
+use crate::pg::data::order::compare_enums;
+use crate::pg::ffi::interrupts::check_for_interrupts;
 
 #[derive(Default)]
 pub struct Labels {

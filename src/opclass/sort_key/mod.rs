@@ -14,14 +14,14 @@ use brisk_keys::{Bytes, Element, encode};
 use pgrx::pg_sys as sys;
 
 use self::labels::Labels;
-pub use self::text::Text;
-use super::elements;
 use super::types::SCALARS;
 use crate::pg::Oid;
-use crate::pg::memory::in_temporary_context;
-use crate::pg::order::{self, Collation, TextComparator};
-use crate::pg::range::{self, Bounds, RangeType};
-use crate::pg::value::{Storage, Value};
+use crate::pg::data::memory::with_temporary_memory;
+use crate::pg::data::order::{self, Collation, TextComparator};
+use crate::pg::data::range::{self, Bounds, RangeType};
+use crate::pg::data::value::Value;
+
+pub use self::text::Text;
 
 pub struct SortColumn(Kind);
 
@@ -29,7 +29,7 @@ enum Kind {
     /// Each of this many bytes.
     Signed(u8),
     Unsigned(u8),
-    Scalar(Element, Storage),
+    Scalar(Element),
     Text(Text),
     PaddedText(Text),
     Name(Text),
@@ -69,7 +69,7 @@ impl SortColumn {
                 Some(Element::Text) => Kind::Text(text()),
                 Some(Element::PaddedText) => Kind::PaddedText(text()),
                 Some(Element::Enum) => Kind::Label(Box::default()),
-                Some(element) => Kind::Scalar(element, elements::storage(element)),
+                Some(element) => Kind::Scalar(element),
                 None if known < sys::FirstNormalObjectId => return None,
                 None => {
                     let citext = TextComparator::of_citext(comparator)?;
@@ -136,7 +136,7 @@ impl SortColumn {
     pub fn equal_means_identical(&self) -> bool {
         match &self.0 {
             Kind::Signed(_) | Kind::Unsigned(_) | Kind::Label(_) => true,
-            Kind::Scalar(element, _) => !element.has_trailer(),
+            Kind::Scalar(element) => !element.has_trailer(),
             Kind::Text(text) | Kind::Name(text) => text.is_deterministic(),
             _ => false,
         }
@@ -145,7 +145,7 @@ impl SortColumn {
     pub fn plainness(&self) -> Option<Plainness> {
         match self.0 {
             Kind::Signed(_) => Some(Plainness::Signed),
-            Kind::Scalar(Element::Raw(_) | Element::Bool, _) => Some(Plainness::Bytes),
+            Kind::Scalar(Element::Raw(_) | Element::Bool) => Some(Plainness::Bytes),
             Kind::Label(_) => Some(Plainness::Label),
             _ => None,
         }
@@ -196,7 +196,7 @@ impl SortColumn {
     pub fn write(&self, value: Value, limit: usize, key: &mut Bytes) {
         match &self.0 {
             &Kind::Signed(width) => encode::signed(key, value.word() as i64, width.into()),
-            Kind::Scalar(Element::Raw(16), _) => key.extend_from_slice(value.fixed(16)),
+            Kind::Scalar(Element::Raw(16)) => key.extend_from_slice(value.fixed(16)),
             _ => self.write_other(value, limit, key),
         }
     }
@@ -205,7 +205,7 @@ impl SortColumn {
         match &self.0 {
             Kind::Signed(_) => self.write(value, limit, key),
             &Kind::Unsigned(width) => encode::unsigned(key, value.word(), width.into()),
-            &Kind::Scalar(element, storage) => scalar::write(element, storage, value, limit, key),
+            &Kind::Scalar(element) => scalar::write(element, value, limit, key),
             Kind::Text(text) => value.with_varlena(|bytes| text.write(bytes, limit, key)),
             Kind::PaddedText(text) => value.with_varlena(|bytes| {
                 let length = bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |at| at + 1);
@@ -214,23 +214,25 @@ impl SortColumn {
             Kind::Name(text) => text.write(value.c_string().to_bytes(), limit, key),
             Kind::Label(labels) => labels.write(value.word() as u32, key),
             Kind::Range(range_type, bound) => {
-                let mut write = |bounds| bound.write_bounds(bounds, limit, key);
+                let mut write = |bounds: Option<Bounds>| bound.write_bounds(bounds, limit, key);
                 match bound.0 {
                     Kind::Signed(4) => write(range::read_plain::<4>(value)),
                     Kind::Signed(8) => write(range::read_plain::<8>(value)),
-                    _ => in_temporary_context(|| write(range_type.read_range(value))),
+                    _ => {
+                        with_temporary_memory(|memory| write(range_type.read_range(value, memory)))
+                    }
                 }
             }
-            Kind::Multirange(range_type, bound) => in_temporary_context(|| {
-                for bounds in range_type.read_multirange(value) {
+            Kind::Multirange(range_type, bound) => with_temporary_memory(|memory| {
+                for bounds in range_type.open_multirange(value, memory).parts() {
                     if key.len() < limit {
                         bound.write_bounds(Some(bounds), limit, key);
                     }
                 }
                 bound.write_bounds(None, limit, key);
             }),
-            Kind::Array(element) => in_temporary_context(|| {
-                for value in value.all_elements() {
+            Kind::Array(element) => with_temporary_memory(|memory| {
+                for value in value.all_elements(memory) {
                     if key.len() < limit {
                         key.push(if value.is_some() { 2 } else { 3 });
                         value.into_iter().for_each(|value| element.write(value, limit, key));

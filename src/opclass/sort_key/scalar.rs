@@ -3,36 +3,31 @@
 use brisk_keys::{Bytes, Element, encode};
 
 use crate::opclass::elements;
-use crate::pg::memory::in_temporary_context;
-use crate::pg::value::{Storage, Value};
+use crate::pg::data::value::Value;
 
-pub fn write(element: Element, storage: Storage, value: Value, limit: usize, key: &mut Bytes) {
+pub fn write(element: Element, value: Value, limit: usize, key: &mut Bytes) {
     match (element, element.width()) {
         (_, Some(width)) => {
             let start = key.len();
-            elements::write(element, storage, value, key);
+            elements::write(element, value, key);
             key.truncate(start + width);
         }
         (Element::Numeric, _) => value.with_varlena(|stored| write_numeric(stored, limit, key)),
         (Element::Bytes, _) => value.with_varlena(|bytes| write_groups(bytes, limit, key)),
-        (Element::Bits, _) if value.is_plain_varlena() => write_bits(value, limit, key),
-        (Element::Bits, _) => in_temporary_context(|| write_bits(value, limit, key)),
+        (Element::Bits, _) => {
+            value.with_bits(|packed, length| write_bits(packed, length, limit, key))
+        }
         _ => {
             let mut bytes = Bytes::new();
-            match value.is_plain_varlena() {
-                true => elements::write(element, storage, value, &mut bytes),
-                false => {
-                    in_temporary_context(|| elements::write(element, storage, value, &mut bytes))
-                }
-            }
+            elements::write(element, value, &mut bytes);
             write_groups(element.ordered(&bytes), limit, key);
         }
     }
 }
 
 /// A byte holds seven bits, and the group that reaches the limit is the last.
-fn write_bits(value: Value, limit: usize, key: &mut Bytes) {
-    let (mut bytes, (packed, length)) = (Bytes::new(), value.bits());
+fn write_bits(packed: &[u8], length: usize, limit: usize, key: &mut Bytes) {
+    let mut bytes = Bytes::new();
     encode::bits(&mut bytes, packed, length.min(limit.saturating_add(16).saturating_mul(7)));
     write_groups(&bytes, limit, key);
 }

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use brisk_collate::Guess;
 use brisk_keys::Bytes;
 
-use crate::pg::memory::in_temporary_context;
-use crate::pg::order::{self, Collation, TextComparator};
+use crate::pg::data::memory::in_temporary_context;
+use crate::pg::data::order::{self, Collation, TextComparator};
 use crate::settings;
 
 /// `None` if the text orders by its bytes.

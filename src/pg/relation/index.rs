@@ -3,28 +3,51 @@
 use std::ffi::CStr;
 use std::fmt;
 
-use smallvec::SmallVec;
-
-use super::{Held, Table, is_private, is_system, printable};
-use crate::pg::value::Value;
-use crate::pg::{BlockNumber, Oid, sys};
+use super::handle::{Held, Lock, is_private, is_system, write_name};
+use super::stock::StockMethod;
+use crate::pg::data::descriptor;
+use crate::pg::data::tid::Tid;
+use crate::pg::data::value::Storage;
+use crate::pg::ffi::error::{Code, Error, printable};
+use crate::pg::ffi::{bare, list, sys};
+use crate::pg::{BlockNumber, Oid};
 
 /// An index that the server holds open for us. It displays as its quoted name.
+#[repr(transparent)]
 pub struct Index(pub(in crate::pg) sys::Relation);
-
-/// The storage parameters of a GiST index.
-pub struct GistOptions {
-    pub fillfactor: usize,
-    pub buffering: bool,
-}
-
-const DEFAULT_FILLFACTOR: usize = 90;
 
 impl Index {
     /// # Safety
     /// The relation is an index, and stays open while the result is in use.
     pub(in crate::pg) unsafe fn new(relation: sys::Relation) -> Self {
         Self(relation)
+    }
+
+    /// # Safety
+    /// The field names an index, and stays as it is, with that index open, for `'a`.
+    #[inline]
+    pub(in crate::pg) unsafe fn in_field<'a>(field: *const sys::Relation) -> &'a Self {
+        // SAFETY: as the caller promises.
+        unsafe { &*field.cast() }
+    }
+
+    /// Lends out an index that this transaction has locked. Unlike other ways to open one, this may be
+    /// used while the server reads its invalidation messages.
+    pub fn if_locked<T>(oid: Oid, lock: Lock, work: impl FnOnce(&Self) -> T) -> Option<T> {
+        lock.is_held_on(oid).then_some(())?;
+        // SAFETY: the relation is locked, and it is used only if it is an index that is fully loaded.
+        unsafe {
+            let raw = sys::RelationIdGetRelation(oid);
+            let index = Held::adopt(raw.as_mut()?, None, Self::new);
+            (!(*raw).rd_index.is_null() && !(*raw).rd_indam.is_null()).then(|| work(&index))
+        }
+    }
+
+    /// Whether a command is rebuilding it, or is about to.
+    #[inline]
+    pub fn is_being_reindexed(oid: Oid) -> bool {
+        // SAFETY: this only reads the backend's own state.
+        unsafe { bare::ReindexIsProcessingIndex(oid) }
     }
 
     #[inline]
@@ -42,9 +65,21 @@ impl Index {
         self.form().indrelid
     }
 
-    pub fn is_btree(&self) -> bool {
+    /// `None` for any other method, our own included.
+    pub fn stock_method(&self) -> Option<StockMethod> {
         // SAFETY: the index is open.
-        unsafe { (*(*self.0).rd_rel).relam == sys::BTREE_AM_OID }
+        StockMethod::with_oid(unsafe { (*(*self.0).rd_rel).relam })
+    }
+
+    /// Whether it has this method's pages, classes and options, under whatever name.
+    #[inline]
+    pub fn is_like(&self, method: StockMethod) -> bool {
+        // SAFETY: the index is open.
+        unsafe { (*self.0).rd_indam.as_ref() }.is_some_and(|routine| method.underlies(routine))
+    }
+
+    pub fn is_btree(&self) -> bool {
+        self.is_like(StockMethod::Btree)
     }
 
     /// The bytes of a row's columns, on average, by the table's statistics or else by their types.
@@ -52,18 +87,13 @@ impl Index {
         let width = |(column, position): (usize, Option<usize>)| {
             // SAFETY: the index has this column, and the lookups only read catalogs.
             unsafe {
-                let attribute = &*sys::brisk_attribute_form(self.descriptor(), column as i32);
+                let attribute = descriptor::column(self.descriptor(), column);
                 let known = position.map(|at| sys::get_attavgwidth(self.table(), at as i16 + 1));
                 let by_type = || sys::get_typavgwidth(attribute.atttypid, attribute.atttypmod);
                 known.filter(|&width| width > 0).unwrap_or_else(by_type) as usize
             }
         };
         self.table_columns().enumerate().map(width).sum()
-    }
-
-    pub fn hold(&self) -> Held<Self> {
-        // SAFETY: an open relation is locked.
-        unsafe { Held::open_locked(self.oid(), Self) }
     }
 
     /// Its OID and its file's. The file is another after REINDEX or TRUNCATE.
@@ -78,11 +108,12 @@ impl Index {
         is_private(unsafe { &*self.0 })
     }
 
-    pub(in crate::pg) fn is_system(&self) -> bool {
+    pub fn is_system(&self) -> bool {
         is_system(self.form().indrelid)
     }
 
-    pub(in crate::pg) fn is_ready(&self) -> bool {
+    /// Whether it takes inserts. Under CONCURRENTLY, it does so only once it is built.
+    pub fn is_ready(&self) -> bool {
         self.form().indisready
     }
 
@@ -156,8 +187,29 @@ impl Index {
     /// The type of the column's values, domains resolved.
     pub fn value_type(&self, column: usize) -> Oid {
         assert!(column < self.key_columns());
-        // SAFETY: the index has this column.
-        unsafe { sys::brisk_key_type(self.0, column as i32) }
+        let position = self.table_columns().nth(column).flatten();
+        let expressions_before = self.table_columns().take(column).filter(Option::is_none).count();
+        // SAFETY: the index is open, and has an expression for each column that the table lacks.
+        unsafe {
+            sys::getBaseType(match position {
+                Some(at) => sys::get_atttype(self.table(), at as i16 + 1),
+                None => {
+                    let mut all = list::pointers(sys::RelationGetIndexExpressions(self.0));
+                    sys::exprType(all.nth(expressions_before).expect("the column's expression"))
+                }
+            })
+        }
+    }
+
+    /// How a column's values are passed. The index may store something else for a key column.
+    pub(in crate::pg) fn value_storage(&self, column: usize) -> Storage {
+        if column >= self.key_columns() {
+            // SAFETY: the index is open.
+            return unsafe { descriptor::storage(self.descriptor(), column) };
+        }
+        Storage::of_type(self.opclass_type(column))
+            .or_else(|| Storage::of_type(self.value_type(column)))
+            .expect("a column has a real type")
     }
 
     pub(in crate::pg) fn support_function(&self, column: usize, number: u32) -> Option<Oid> {
@@ -167,28 +219,10 @@ impl Index {
             .filter(|&function| function != sys::InvalidOid)
     }
 
-    /// Whether the union function of a GiST column is the one exported as `symbol`.
-    pub fn unites_with(
-        &self,
-        column: usize,
-        symbol: unsafe extern "C-unwind" fn(sys::FunctionCallInfo) -> sys::Datum,
-    ) -> bool {
-        assert!(column < self.key_columns());
-        // SAFETY: the index has this column, and the lookup fails with an error if it must.
-        let function = unsafe {
-            (*sys::index_getprocinfo(self.0, column as i16 + 1, sys::GIST_UNION_PROC as u16))
-                .fn_addr
-        };
-        function.is_some_and(|function| std::ptr::fn_addr_eq(function, symbol))
-    }
-
-    /// Applies the operator with this strategy number that some column has for two `operand_type`s.
-    pub fn apply<'a>(
-        &self,
-        strategy: u16,
-        operand_type: Oid,
-        operands: [Value; 2],
-    ) -> Option<Value<'a>> {
+    /// Applies the operator with this strategy number that some column has for two `operand_type`s. Its
+    /// operands and its result are passed by value.
+    pub fn apply(&self, strategy: u16, operand_type: Oid, [a, b]: [u64; 2]) -> Option<u64> {
+        assert!(Storage::of_type(operand_type) == Some(Storage::Word));
         (0..self.key_columns()).find_map(|column| {
             let family = self.per_key(column, |index| index.rd_opfamily);
             // SAFETY: the operator, if there is one, is declared for the operands' type.
@@ -196,55 +230,38 @@ impl Index {
                 let operator =
                     sys::get_opfamily_member(family, operand_type, operand_type, strategy as i16);
                 (operator != sys::InvalidOid).then(|| {
-                    let (function, [a, b]) = (sys::get_opcode(operator), operands);
-                    Value::new(sys::OidFunctionCall2Coll(function, sys::InvalidOid, a.0, b.0))
+                    let function = sys::get_opcode(operator);
+                    sys::OidFunctionCall2Coll(function, sys::InvalidOid, a.into(), b.into()).value()
+                        as u64
                 })
             }
         })
-    }
-
-    pub fn gist_options(&self) -> GistOptions {
-        // SAFETY: both GiST methods parse their options into this struct.
-        match unsafe { (*self.0).rd_options.cast::<sys::GiSTOptions>().as_ref() } {
-            None => GistOptions { fillfactor: DEFAULT_FILLFACTOR, buffering: false },
-            Some(options) => GistOptions {
-                fillfactor: options.fillfactor as usize,
-                buffering: options.buffering_mode
-                    == sys::GistOptBufferingMode::GIST_OPTION_BUFFERING_ON,
-            },
-        }
     }
 
     pub fn method_name(&self) -> String {
         // SAFETY: the method of an open index exists, so it has a name.
         printable(unsafe { CStr::from_ptr(sys::get_am_name((*(*self.0).rd_rel).relam)) })
     }
-
-    /// One `T` for each key column, which the relation cache keeps. An index keeps a single type.
-    #[inline]
-    pub fn cached<T: Copy>(&self, describe: impl Fn(usize) -> T) -> SmallVec<[T; 2]> {
-        const { assert!(align_of::<T>() <= sys::MAXIMUM_ALIGNOF as usize) };
-        let count = self.key_columns();
-        // SAFETY: core's GiST leaves `rd_amcache` to us. Any catalog access may free it, so it is
-        // copied at once, and set only when `describe` is done.
-        unsafe {
-            if !(*self.0).rd_amcache.is_null() {
-                return SmallVec::from_slice(std::slice::from_raw_parts(
-                    (*self.0).rd_amcache.cast(),
-                    count,
-                ));
-            }
-            let columns: SmallVec<[T; 2]> = (0..count).map(describe).collect();
-            let cache = sys::MemoryContextAlloc((*self.0).rd_indexcxt, size_of_val(&*columns));
-            cache.cast::<T>().copy_from(columns.as_ptr(), count);
-            (*self.0).rd_amcache = cache;
-            columns
-        }
-    }
 }
 
 impl fmt::Display for Index {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        Table(self.0).fmt(out)
+        // SAFETY: the index is open.
+        write_name(unsafe { &*self.0 }, out)
+    }
+}
+
+impl Error {
+    pub fn corrupt_block(index: &Index, block: BlockNumber, detail: impl Into<String>) -> Self {
+        Self::corrupt(format!("index {index} is corrupt at block {block}")).detail(detail)
+    }
+
+    pub fn missing_row(index: &Index, tid: Tid) -> Self {
+        Self::corrupt(format!("index {index} lacks a row of table block {}", tid.block()))
+            .detail(format!("No search reaches an entry for row {tid}."))
+    }
+
+    fn corrupt(message: String) -> Self {
+        Self::new(Code::ERRCODE_INDEX_CORRUPTED, message).hint("Rebuild it with REINDEX.")
     }
 }

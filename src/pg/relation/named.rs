@@ -1,22 +1,27 @@
-//! Opens an index that a user has named.
+//! Opens a relation that a user has named.
 
 use std::ffi::CStr;
 
-use super::{Index, Table, printable};
-use crate::pg::error::{Code, Error};
-use crate::pg::{Oid, session, sys};
+use super::handle::{Lock, require_owner};
+use super::index::Index;
+use super::table::Table;
+use crate::pg::Oid;
+use crate::pg::ffi::error::{Code, Error, printable};
+use crate::pg::ffi::sys;
+use crate::pg::process::session;
 
-/// The lock of a SELECT, or of an INSERT.
-#[derive(Clone, Copy)]
-#[repr(u32)]
-pub enum Access {
-    Read = sys::AccessShareLock,
-    Write = sys::RowExclusiveLock,
+/// Lends out a relation, with the lock of a SELECT for the rest of the transaction. `None` if it is gone.
+pub fn with_table<T>(oid: Oid, work: impl FnOnce(&Table) -> T) -> Option<T> {
+    // SAFETY: the lock is taken first.
+    unsafe {
+        sys::LockRelationOid(oid, Lock::Select as i32);
+        (!sys::get_rel_name(oid).is_null()).then(|| work(&Table::open_locked(oid)))
+    }
 }
 
 /// Opens an index that the user names and owns, and its table.
-pub fn with_index<T>(oid: Oid, access: Access, work: impl FnOnce(&Table, &Index) -> T) -> T {
-    let lock = access as sys::LOCKMODE;
+pub fn with_index<T>(oid: Oid, lock: Lock, work: impl FnOnce(&Table, &Index) -> T) -> T {
+    let lock = lock as sys::LOCKMODE;
     // SAFETY: both relations are opened, which checks what they are, before they are used.
     unsafe {
         // The table first, as every other command locks them.
@@ -26,7 +31,7 @@ pub fn with_index<T>(oid: Oid, access: Access, work: impl FnOnce(&Table, &Index)
         };
         let index = Index(sys::index_open(oid, lock));
         assert!(table.oid() == index.form().indrelid, "the index was replaced as it was opened");
-        sys::brisk_require_owner(index.0);
+        require_owner(&*index.0);
         require_storage(&index);
         let result = work(&table, &index);
         sys::index_close(index.0, lock);

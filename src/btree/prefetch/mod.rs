@@ -1,0 +1,7 @@
+//! Reads of leaves that start before their inserts do.
+
+mod pace;
+mod worker;
+
+pub use self::pace::{Pace, Residency, Window, is_napping, may_delegate, nap, wake};
+pub use self::worker::{Fetcher, start_read};

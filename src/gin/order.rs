@@ -1,0 +1,54 @@
+//! The order of keys, where we can tell it without a call into the server.
+
+use std::cmp::Ordering;
+
+use pgrx::pg_sys as sys;
+
+use crate::pg::gin::calls::Gin;
+use crate::pg::gin::key::Key;
+
+impl Gin<'_> {
+    /// The commonest of core's comparators take less time than a call into the server does.
+    #[inline(always)]
+    pub fn compare(&self, a: Key, b: Key) -> Ordering {
+        let (true, Some(x), Some(y)) = (a.column() == b.column(), a.value(), b.value()) else {
+            return a.rank().cmp(&b.rank());
+        };
+        match self.comparator(a.column()).0.to_u32() {
+            sys::F_BTINT4CMP => (x.word() as i32).cmp(&(y.word() as i32)),
+            sys::F_BTINT8CMP => (x.word() as i64).cmp(&(y.word() as i64)),
+            sys::F_GIN_CMP_TSLEXEME | sys::F_GIN_COMPARE_JSONB => {
+                match (x.plain_varlena(), y.plain_varlena()) {
+                    (Some(x), Some(y)) => compare_bytes(x, y),
+                    _ => self.call_comparator(a, b),
+                }
+            }
+            _ => self.call_comparator(a, b),
+        }
+    }
+
+    /// Whether a column's keys are ordered as their bytes are.
+    #[inline]
+    pub fn is_bytewise(&self, column: usize) -> bool {
+        matches!(
+            self.comparator(column).0.to_u32(),
+            sys::F_GIN_CMP_TSLEXEME | sys::F_GIN_COMPARE_JSONB
+        )
+    }
+
+    /// Whether [`Self::compare`] knows the comparator of every column.
+    pub fn compares_in_place(&self) -> bool {
+        let known =
+            [sys::F_BTINT4CMP, sys::F_BTINT8CMP, sys::F_GIN_CMP_TSLEXEME, sys::F_GIN_COMPARE_JSONB];
+        (0..self.index.columns()).all(|column| known.contains(&self.comparator(column).0.to_u32()))
+    }
+}
+
+/// Most keys differ so early that `memcmp` is not worth its call.
+#[inline(always)]
+pub fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(&x), Some(&y)) if x != y => u16::from_be_bytes(x).cmp(&u16::from_be_bytes(y)),
+        _ => a.cmp(b),
+    }
+}

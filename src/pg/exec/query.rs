@@ -1,0 +1,121 @@
+//! A query whose plan is about to run.
+
+use super::insertion::Reader;
+use crate::pg::ffi::sys;
+use crate::pg::relation::index::Index;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Select,
+    Insert,
+    Update,
+    Merge,
+    Other,
+}
+
+impl Operation {
+    #[inline]
+    pub(super) fn of(command: sys::CmdType::Type) -> Self {
+        match command {
+            sys::CmdType::CMD_SELECT => Self::Select,
+            sys::CmdType::CMD_INSERT => Self::Insert,
+            sys::CmdType::CMD_UPDATE => Self::Update,
+            sys::CmdType::CMD_MERGE => Self::Merge,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// The node from which a query takes the rows that it stores.
+pub enum Supply {
+    /// One row, computed from no table.
+    Values,
+    /// A search of a unique index, which names one value for so many of its first columns.
+    UniqueIndex {
+        named: usize,
+        key_columns: usize,
+    },
+    Other,
+}
+
+pub struct RunningQuery {
+    pub(super) raw: *mut sys::QueryDesc,
+    /// Whether the caller stops after some rows.
+    pub(super) has_limit: bool,
+}
+
+impl RunningQuery {
+    /// # Safety
+    /// The query has been started, and outlasts the result.
+    #[inline]
+    pub(in crate::pg) unsafe fn new(raw: *mut sys::QueryDesc, count: u64) -> Self {
+        Self { raw, has_limit: count != 0 }
+    }
+
+    #[inline]
+    fn plan(&self) -> &sys::PlannedStmt {
+        // SAFETY: the query is live, and a plan does not change.
+        unsafe { &*(*self.raw).plannedstmt }
+    }
+
+    #[inline]
+    pub fn operation(&self) -> Operation {
+        Operation::of(self.plan().commandType)
+    }
+
+    pub fn locks_rows(&self) -> bool {
+        !self.plan().rowMarks.is_null()
+    }
+
+    pub fn has_modifying_cte(&self) -> bool {
+        self.plan().hasModifyingCTE
+    }
+
+    pub fn may_have_workers(&self) -> bool {
+        self.plan().parallelModeNeeded
+    }
+
+    pub fn snapshot(&self) -> Reader {
+        // SAFETY: the query is live.
+        unsafe { Reader::of_snapshot((*self.raw).snapshot) }
+    }
+
+    /// Its top node, if that changes rows and no other does.
+    #[inline]
+    pub(super) fn top(&self) -> Option<*mut sys::ModifyTableState> {
+        // SAFETY: the query has been started.
+        let top = unsafe { (*self.raw).planstate.as_mut() }?;
+        (top.type_ == sys::NodeTag::T_ModifyTableState && !self.has_modifying_cte())
+            .then(|| std::ptr::from_mut(top).cast())
+    }
+
+    /// `None` unless it changes rows, and all through its top node.
+    #[inline]
+    pub fn supply(&self) -> Option<Supply> {
+        // SAFETY: the top node has an input, whose tag gives its type. A scan that is about to run has
+        // opened its index, and has this many keys.
+        unsafe {
+            let input = (*self.top()?).ps.lefttree;
+            Some(match (*input).type_ {
+                sys::NodeTag::T_ResultState if (*input).lefttree.is_null() => Supply::Values,
+                sys::NodeTag::T_IndexScanState => {
+                    let scan = &*input.cast::<sys::IndexScanState>();
+                    let index = Index::new(scan.iss_RelationDesc);
+                    let names_one_value = |&column: &usize| {
+                        let key = &*scan.iss_ScanKeys.add(column);
+                        key.sk_attno as usize == column + 1
+                            && u32::from(key.sk_strategy) == sys::BTEqualStrategyNumber
+                            && key.sk_flags as u32 & (sys::SK_SEARCHARRAY | sys::SK_SEARCHNULL) == 0
+                    };
+                    let named =
+                        (0..scan.iss_NumScanKeys as usize).take_while(names_one_value).count();
+                    match index.is_unique() {
+                        true => Supply::UniqueIndex { named, key_columns: index.key_columns() },
+                        false => Supply::Other,
+                    }
+                }
+                _ => Supply::Other,
+            })
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The pages of a hash index.
+
+pub mod page;

@@ -1,0 +1,46 @@
+//! Snapshots of our own.
+
+use crate::pg::ffi::error::{Code, Error};
+use crate::pg::ffi::sys;
+use crate::pg::relation::index::Index;
+
+/// A registered MVCC snapshot.
+pub struct Snapshot(pub(in crate::pg) sys::Snapshot);
+
+impl Snapshot {
+    pub fn take() -> Self {
+        // SAFETY: there is a transaction, whose abort unregisters the snapshot if we do not.
+        Self(unsafe { sys::RegisterSnapshot(sys::GetTransactionSnapshot()) })
+    }
+
+    /// One whose rows the index should all have.
+    pub fn to_verify(index: &Index) -> Self {
+        let snapshot = Self::take();
+        // SAFETY: the index is open and the snapshot registered.
+        let is_too_old = unsafe {
+            let built_in = sys::brisk_row_xmin((*(*index.0).rd_indextuple).t_data);
+            (*(*index.0).rd_index).indcheckxmin
+                && !sys::TransactionIdPrecedes(built_in, (*snapshot.0).xmin)
+        };
+        // An index built over broken HOT chains lacks row versions that older snapshots see.
+        if is_too_old {
+            Error::new(
+                Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                format!("cannot verify index {index}"),
+            )
+            .detail("It lacks old row versions that this transaction may see.")
+            .hint("Try again in a new transaction.")
+            .raise();
+        }
+        snapshot
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: the snapshot is registered.
+            unsafe { sys::UnregisterSnapshot(self.0) }
+        }
+    }
+}
