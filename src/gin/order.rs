@@ -27,6 +27,31 @@ impl Gin<'_> {
         }
     }
 
+    /// Whether the term is a prefix of words, which takes just the keys that start with its bytes.
+    #[inline]
+    fn is_word_prefix(&self, term: Term) -> bool {
+        term.reach() == Reach::Partial
+            && self.partial_comparator(term.key().column()).to_u32() == sys::F_GIN_CMP_PREFIX
+    }
+
+    /// Whether [`Self::takes`] and [`Self::compare`] need no call to find the term's keys.
+    pub fn finds_in_place(&self, term: Term) -> bool {
+        self.compares_in_place() && (term.reach() == Reach::OneKey || self.is_word_prefix(term))
+    }
+
+    /// The same as [`Term::takes`].
+    #[inline]
+    pub fn takes(&self, term: Term, key: Key) -> Option<bool> {
+        if self.is_word_prefix(term)
+            && term.key().column() == key.column()
+            && let Some(prefix) = term.key().value().and_then(Value::plain_varlena)
+            && let Some(word) = key.value().and_then(Value::plain_varlena)
+        {
+            return word.starts_with(prefix).then_some(true);
+        }
+        term.takes(self, key)
+    }
+
     /// Whether a column's keys are ordered as their bytes are.
     #[inline]
     pub fn is_bytewise(&self, column: usize) -> bool {

@@ -36,12 +36,14 @@ pub fn search(gin: &Gin, terms: &Terms, bitmap: &mut Bitmap) -> BigVec<BigVec<It
     let by_bytes = (!gin.compares_in_place() && terms.all.len() <= FEW_TERMS)
         .then(|| &*keys)
         .filter(|keys| terms.all.iter().all(|term| is_hashed(keys, term)));
-    let is_simple = terms.all.iter().all(|term| term.reach() == Reach::OneKey);
-    let pace = if is_simple && gin.compares_in_place() { Pace::Quick } else { Pace::Slow };
+    let is_in_place = terms.all.iter().all(|&term| gin.finds_in_place(term));
+    // Each prefix is looked for in each row.
+    let prefixes = terms.all.iter().filter(|term| term.reach() != Reach::OneKey).count();
+    let pace = if is_in_place && prefixes <= FEW_TERMS { Pace::Quick } else { Pace::Slow };
     let mut search = Search { gin, terms, pace, by_bytes, items, room, bitmap };
     let state = summary.state;
     match search.through(&mut summary, &keys) {
-        Ok(()) => summary.put_back(gin.compares_in_place() || by_bytes.is_some()),
+        Ok(()) => summary.put_back(is_in_place || by_bytes.is_some()),
         Err(OutOfMemory(_)) => {
             drop(summary);
             search.read_all(state);
@@ -129,7 +131,7 @@ impl Search<'_> {
             let keep = |item| self.keep(number, item);
             match is_hashed(term) {
                 true => summary.items_of(keys, term.key(), keep),
-                false => summary.items_from(keys, term.key(), |key| term.takes(gin, key), keep),
+                false => summary.items_from(keys, term.key(), |key| gin.takes(*term, key), keep),
             }
         }
         if *needs_order {

@@ -59,7 +59,7 @@ impl<'a> Span<'a> {
         self.next = page.right().map_or(Next::End, Next::Leaf);
         for entry in page.tuples().skip(usize::from(offset) - 1) {
             taken.keys += 1;
-            match (self.term.takes(gin, gin.key_of(entry)), Items::of(entry)) {
+            match (gin.takes(self.term, gin.key_of(entry)), Items::of(entry)) {
                 (None, _) => {
                     self.next = Next::End;
                     break;

@@ -78,7 +78,7 @@ impl<'a> Terms<'a> {
             check_for_interrupts();
             let (mut rest, own) = (places.clone(), term.key());
             skip_to(&mut rest, |at| gin.compare(key(at), own));
-            if rest.map_while(|at| term.takes(gin, key(at))).any(|is_taken| is_taken) {
+            if rest.map_while(|at| gin.takes(*term, key(at))).any(|is_taken| is_taken) {
                 visit(number);
             }
         }

@@ -94,6 +94,14 @@ impl<'a> Gin<'a> {
         unsafe { ((*self.state).compareFn[column].fn_oid, (*self.state).supportCollation[column]) }
     }
 
+    /// The function that judges a column's keys for a partial match. An invalid OID if there is none.
+    #[inline]
+    pub fn partial_comparator(&self, column: usize) -> Oid {
+        assert!(column < self.index.columns());
+        // SAFETY: the state is live, and starts as zeros.
+        unsafe { (*self.state).comparePartialFn[column].fn_oid }
+    }
+
     /// Visits the keys of a row. One may come more than once.
     #[inline(always)]
     pub fn extract(&self, row: Row, mut visit: impl FnMut(Key)) {
