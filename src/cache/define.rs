@@ -62,9 +62,15 @@ fn find_column(table: &Table, name: Option<Value>) -> ColumnNumber {
     let name = name.start_of_text();
     let Some(number) = names::find_column(table.oid(), &name).filter(|&number| number > 0) else {
         let name = printable(&name);
-        Error::new(Code::ERRCODE_UNDEFINED_COLUMN, format!("table {table} has no column \"{name}\" to cache"))
-            .hint("Write the name as it is stored: in its own case, and with no quotes. System columns cannot be cached.")
-            .raise()
+        Error::new(
+            Code::ERRCODE_UNDEFINED_COLUMN,
+            format!("table {table} has no column \"{name}\" to cache"),
+        )
+        .hint(
+            "Write the name as it is stored: in its own case, and with no quotes. \
+                   System columns cannot be cached.",
+        )
+        .raise()
     };
     let column = table.attribute(number).expect("the table has it");
     if Kind::of(&column).is_none() {

@@ -4,8 +4,10 @@ use std::cmp::Ordering;
 
 use pgrx::pg_sys as sys;
 
+use crate::pg::data::value::Value;
 use crate::pg::gin::calls::Gin;
 use crate::pg::gin::key::Key;
+use crate::pg::gin::query::{Reach, Term};
 
 impl Gin<'_> {
     /// The commonest of core's comparators take less time than a call into the server does.

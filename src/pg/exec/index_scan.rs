@@ -85,11 +85,8 @@ impl ScanDesc<'_> {
     #[inline]
     pub(in crate::pg) unsafe fn new(raw: sys::IndexScanDesc) -> Self {
         // SAFETY: a scan holds its index open.
-        Self {
-            raw,
-            known: None,
-            index: unsafe { Index::in_field(&raw const (*raw).indexRelation) },
-        }
+        let index = unsafe { Index::in_field(&raw const (*raw).indexRelation) };
+        Self { raw, known: None, index }
     }
 
     #[inline]

@@ -176,7 +176,10 @@ macro_rules! export {
             unsafe {
                 $crate::pg::ffi::call::Call::serve(info, |call| {
                     let mut _numbers = 0..;
-                    body(call, $({ let $name = _numbers.next().unwrap_or_default(); $crate::pg::ffi::call::Argument::take(call, $name) }),*)
+                    body(call, $({
+                        let $name = _numbers.next().unwrap_or_default();
+                        $crate::pg::ffi::call::Argument::take(call, $name)
+                    }),*)
                 })
             }
         }

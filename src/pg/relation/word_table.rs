@@ -66,7 +66,11 @@ impl WordTable<'_> {
         unsafe {
             sys::simple_heap_insert(
                 table,
-                sys::heap_form_tuple((*table).rd_att, &mut word.into(), &mut false),
+                sys::heap_form_tuple(
+                    (*table).rd_att,
+                    [word.into()].as_mut_ptr(),
+                    [false].as_mut_ptr(),
+                ),
             );
         }
     }
