@@ -73,6 +73,11 @@ impl Kind {
         matches!(self, Self::SmallInteger | Self::BigInteger)
     }
 
+    /// Whether its words are its datums.
+    pub fn is_plain(self) -> bool {
+        !self.is_float() && !matches!(self, Self::Image(_))
+    }
+
     pub fn is_float(self) -> bool {
         matches!(self, Self::Single | Self::Double)
     }

@@ -12,6 +12,7 @@ use super::condition::Test;
 use super::filter::Filter;
 use super::kind::Kind;
 use crate::pg::data::memory::Scratch;
+use crate::pg::data::value::Value;
 use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::plan::custom_scan::SharedWords;
 use crate::pg::plan::node::{Node, OwnRow};
@@ -93,6 +94,8 @@ pub struct Scan<'q> {
     columns: Vec<ColumnNumber>,
     places: Vec<usize>,
     kinds: Vec<Kind>,
+    /// Whether the word of each column is its datum.
+    is_plain: bool,
     filters: Vec<Filter<'q>>,
     scratch: Scratch,
     /// Whether each row needs its address, and so comes from the heap.
@@ -134,6 +137,7 @@ impl<'q> Scan<'q> {
         Self {
             filters: filters.collect(),
             block_vectors: columns.iter().map(|_| Vector::default()).collect(),
+            is_plain: kinds.iter().all(|kind| kind.is_plain()),
             chunks,
             columns,
             places,
@@ -210,13 +214,34 @@ impl<'q> Scan<'q> {
     /// Sets the row at this place among the selected ones, which is in the part at hand.
     #[inline(always)]
     fn fill<'s>(&'s self, place: usize, row: &mut OwnRow<'s>) {
-        let Rows { numbers, part, words, .. } = &self.rows;
-        if self.run.is_none() {
-            return row.set(|at| self.chunks.reader.column(at).get(numbers[place].into()));
+        let (Rows { part, words, .. }, width) = (&self.rows, self.kinds.len());
+        let first = (place - part.start) * width;
+        match self.run {
+            None => self.fill_from_heap(place, row),
+            Some(_) if self.is_plain => {
+                row.set(|at| words[first + at].map(|it| Value::Word(it as u64)))
+            }
+            Some(_) => self.fill_from_vectors(&words[first..][..width], row),
         }
-        let (width, vectors) = (self.kinds.len(), &self.chunks.chunk.vectors);
-        let words = &words[(place - part.start) * width..][..width];
-        row.set(|at| words[at].map(|word| self.kinds[at].value_in(&vectors[at], word)));
+    }
+
+    #[inline(never)]
+    fn fill_from_heap<'s>(&'s self, place: usize, row: &mut OwnRow<'s>) {
+        let number = self.rows.numbers[place].into();
+        row.set(
+            #[inline(always)]
+            |at| self.chunks.reader.column(at).get(number),
+        );
+    }
+
+    #[inline(never)]
+    fn fill_from_vectors<'s>(&'s self, words: &[Option<i64>], row: &mut OwnRow<'s>) {
+        let (kinds, vectors) =
+            (&self.kinds[..words.len()], &self.chunks.chunk.vectors[..words.len()]);
+        row.set(
+            #[inline(always)]
+            |at| Some(kinds[at].value_in(&vectors[at], words[at]?)),
+        );
     }
 
     #[cold]
