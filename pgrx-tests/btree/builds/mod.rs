@@ -370,3 +370,11 @@ fn an_index_needs_nothing_of_us_afterwards() {
         assert_eq!(check(&mut Session::open(&standby.cluster, "postgres")), check(&mut server));
     }
 }
+
+#[test]
+fn of_two_spellings_of_a_duplicate_the_first_is_named() {
+    let mut server = Server::with(&["shared_preload_libraries = pg_brisk", "brisk.eager = on"]);
+    server.run("CREATE TABLE t AS SELECT unnest('{1.0, 1.00, 2}'::numeric[]) AS n");
+    let error = server.fails("CREATE UNIQUE INDEX ON t (n)", SqlState::UNIQUE_VIOLATION);
+    assert_eq!(error.detail(), Some("Key (n)=(1.0) is duplicated."));
+}

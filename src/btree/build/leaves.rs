@@ -43,8 +43,11 @@ impl<'a> Duplicates<'a> {
         }
         let mut previous = records(&self.ends[1]).next();
         for record in live {
-            if previous.replace(record).is_some_and(|it| self.order.are_equal(it, record)) {
-                self.rules.refuse_unless_distinct(Tuple(record.bytes()));
+            // Equal values may be spelt differently, and core names the first.
+            if let Some(first) =
+                previous.replace(record).filter(|&it| self.order.are_equal(it, record))
+            {
+                self.rules.refuse_unless_distinct(Tuple(first.bytes()));
             }
         }
         self.ends[1] = previous.map_or(vec![], |last| last.words().into());
