@@ -33,8 +33,10 @@ fn drive(cluster: &Cluster, folder: &str, driver: &str, tests: impl FnOnce(&mut 
     let mut command = cluster.command(source(folder).join(driver));
     command.arg("--bindir").arg(&cluster.programs).arg("--host").arg(cluster.home());
     command.arg("--inputdir").arg(source(folder)).arg("--dlpath").arg(source(folder));
-    tests(command.args(["--user=postgres", "--outputdir=."]));
-    match run(&mut command) {
+    tests(command.arg("--user=postgres").arg("--outputdir").arg(cluster.home()));
+    let outcome = run(&mut command);
+    cluster.stop().unwrap();
+    match outcome {
         Ok(output) => eprintln!(
             "{}",
             output.trim_end().lines().rfind(|line| line.contains("passed")).unwrap()
@@ -47,7 +49,6 @@ fn drive(cluster: &Cluster, folder: &str, driver: &str, tests: impl FnOnce(&mut 
 }
 
 fn assert_counted(cluster: &Cluster, names: &[&str]) {
-    cluster.stop().unwrap();
     let (log, mut totals) = (cluster.log(), BTreeMap::<_, u64>::new());
     let lists = log.lines().filter_map(|line| Some(line.split_once("pg_brisk counters: ")?.1));
     for (name, value) in
@@ -55,7 +56,6 @@ fn assert_counted(cluster: &Cluster, names: &[&str]) {
     {
         *totals.entry(name).or_default() += value.parse::<u64>().unwrap();
     }
-    eprintln!("{totals:?}");
     assert!(names.iter().all(|name| totals.contains_key(name)), "{totals:?}");
     assert!(!log.contains("TRAP:") && !log.contains("terminated by signal"));
 }
@@ -67,6 +67,8 @@ fn regression() {
         command.arg("--schedule").arg(source(folder).join("parallel_schedule"));
     });
     assert_counted(&cluster, &["btree_builds", "rows_batched", "leaves_prefetched"]);
+    assert_counted(&cluster, &["gin_builds", "gin_scans", "gin_batches_merged"]);
+    assert_counted(&cluster, &["gist_builds", "gist_scans", "gist_inserts"]);
 }
 
 #[test]
@@ -78,6 +80,27 @@ fn isolation() {
     assert_counted(&cluster, &["btree_builds", "rows_batched"]);
 }
 
+#[test]
+fn contrib_regression() {
+    for (module, counters) in [
+        ("btree_gist", &["gist_builds", "gist_scans"][..]),
+        ("btree_gin", &["gin_builds", "gin_scans"]),
+        ("pg_trgm", &["gin_builds", "gin_scans"]),
+        ("intarray", &["gin_builds", "gin_scans"]),
+        ("hstore", &["gin_builds", "gin_scans"]),
+    ] {
+        let (cluster, folder) = (preloaded(), format!("contrib/{module}"));
+        let makefile = fs::read_to_string(source(&folder).join("Makefile")).unwrap();
+        let makefile = makefile.replace("\\\n", " ");
+        let tests = makefile.lines().find_map(|line| line.strip_prefix("REGRESS =")).unwrap();
+        drive(&cluster, &folder, "../../src/test/regress/pg_regress", |command| {
+            // The scripts read their data from the current folder.
+            command.current_dir(source(&folder)).args(tests.split_whitespace());
+        });
+        assert_counted(&cluster, counters);
+    }
+}
+
 /// Runs these scripts as they are, and then with our methods' names in place of the stock ones.
 /// Plans may differ, so they are left out; each script forces its index scans.
 fn same_answers(folder: &str, scripts: &[&str]) {
@@ -85,7 +108,8 @@ fn same_answers(folder: &str, scripts: &[&str]) {
         Regex::new(pattern).unwrap().replace_all(text, new).into_owned()
     };
     let [stock, ours] = ["", "brisk_"].map(|prefix| {
-        let server = Server::with(&["brisk.eager = on", "client_min_messages = error", "log_min_messages = fatal"]);
+        let server = Server::with(&["brisk.eager = on", "brisk.enable_stock_gin = off", "brisk.enable_stock_gist = off",
+            "client_min_messages = error", "log_min_messages = fatal"]);
         let read = |name| fs::read_to_string(source(folder).join(format!("sql/{name}.sql"))).unwrap();
         let mut script = String::from_iter(scripts.iter().map(|name| read(name) + "\\connect\n"));
         script = edit(&script, r"(?im)^explain\b[^;]*;", "");

@@ -41,7 +41,7 @@ const fn needed(setup: &'static str, statement: &'static str, counter: &'static 
     Job { setup, statement, counter, is_optional: false }
 }
 
-const JOBS: [Job; 16] = [
+const JOBS: [Job; 19] = [
     job("CREATE TABLE t (LIKE source); CREATE INDEX ON t (k)", LOAD, "rows_batched"),
     job(
         "CREATE TABLE t (LIKE source, UNIQUE (id)); CREATE INDEX ON t (word); SET brisk.eager = on",
@@ -67,6 +67,9 @@ const JOBS: [Job; 16] = [
         r#"SELECT count(*), sum(k) FROM t WHERE word > '8' COLLATE "C""#,
         "cache_blocks_filled",
     ),
+    job(FULL, "CREATE INDEX ON t USING gist (span)", "gist_builds"),
+    job(FULL, "CREATE INDEX ON t USING gist (point(k, id))", "gist_builds"),
+    job(FULL, "CREATE INDEX ON t USING gin (tags)", "gin_builds"),
     needed(FULL, "CREATE INDEX ON t USING brisk_gist (k, span)", "gist_builds"),
     needed(FULL, "CREATE INDEX ON t USING brisk_gin (tags)", "gin_builds"),
     needed(

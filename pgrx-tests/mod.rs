@@ -30,6 +30,8 @@ mod oracle;
 mod situations;
 #[cfg(test)]
 mod soak;
+#[cfg(test)]
+mod stock;
 
 #[cfg(test)]
 pub mod pg_test {

@@ -19,18 +19,44 @@ struct Situation {
     same: bool,
     counter: Option<String>,
     max_buffers: Option<u64>,
+    plan_has: Option<String>,
 }
 
 #[test]
 fn every_situation_holds() {
-    let file: File = toml::from_str(include_str!("situations.toml")).unwrap();
+    check(toml::from_str(include_str!("situations.toml")).unwrap());
+}
+
+#[test]
+fn those_of_our_methods_hold_under_the_stock_ones() {
+    let mut file: File = toml::from_str(include_str!("situations.toml")).unwrap();
+    file.situation
+        .retain(|it| [&it.setup, &it.statement].iter().any(|it| it.contains("USING brisk_")));
+    // We leave the plans of the stock methods as they are.
+    file.situation.retain(|it| it.plan_has.is_none());
+    for situation in &mut file.situation {
+        for sql in [&mut situation.setup, &mut situation.statement] {
+            *sql = sql.replace("USING brisk_", "USING ");
+        }
+    }
+    assert!(file.situation.len() >= 3);
+    check(file);
+}
+
+fn check(file: File) {
     let mut server = Server::with(&["shared_preload_libraries = pg_brisk"]);
+    server.run("CREATE EXTENSION btree_gist");
     let has_icu = server.holds("EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')");
-    for Situation { name, setup, statement, same, counter, max_buffers } in &file.situation {
+    for Situation { name, setup, statement, same, counter, max_buffers, plan_has } in
+        &file.situation
+    {
         if setup.contains("-x-icu") && !has_icu {
             continue;
         }
         setup.split(";\n").for_each(|command| drop(server.run(command)));
+        if let Some(text) = plan_has {
+            assert!(server.explain("", statement).to_string().contains(text), "{name}");
+        }
         if let Some(limit) = max_buffers {
             server.run("BEGIN");
             let buffers = server.buffers_of_one_run(statement);

@@ -145,3 +145,15 @@ need_server() {
     fi
     say "using $("$SERVER_CONFIG" --version)"
 }
+
+# Adds PostGIS to the private server, from wherever that came.
+need_postgis() {
+    [ ! -e "$("$SERVER_CONFIG" --sharedir)/extension/postgis.control" ] || return 0
+    if [ "$SERVER_CONFIG" = "$CACHE/conda$PG/bin/pg_config" ]; then
+        say "installing PostGIS from conda-forge"
+        micromamba install -y -q -p "$CACHE/conda$PG" -c conda-forge postgis "postgresql=$PG"
+    else
+        need_packages "postgresql-$PG-postgis-3"
+        need_server
+    fi
+}

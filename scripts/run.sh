@@ -67,7 +67,7 @@ run_tests() {
 }
 
 clippy() {
-    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade "$@" -- -D warnings
+    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade,postgis "$@" -- -D warnings
 }
 
 # Compares the errors in pgrx-tests/misuses.rs with the comments there, as lists of line:kind.
@@ -89,6 +89,7 @@ prepare_old_server() {
 case ${1:-} in
 demo | bench | psql)
     use_private_server
+    [ -z "${POSTGIS:-}" ] || need_postgis
     install_release
     need_locales
     use_scratch
@@ -99,8 +100,9 @@ test)
     need_cargo_pgrx
     [ -z "${UPGRADE_FROM:-}" ] || prepare_old_server "$UPGRADE_FROM"
     use_private_server
+    [ -z "${POSTGIS:-}" ] || need_postgis
     use_scratch
-    run_tests ${UPGRADE_FROM:+--features upgrade}
+    run_tests --features "${UPGRADE_FROM:+upgrade} ${POSTGIS:+postgis}"
     ;;
 test-core)
     need_compilers

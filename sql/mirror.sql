@@ -62,7 +62,11 @@ BEGIN
                -- Dropping an extension takes the copy of its class, but not that copy's family.
                EXISTS (SELECT FROM pg_opfamily family JOIN pg_am ours ON ours.oid = opfmethod
                        WHERE (ours.amname, opfnamespace, opfname) = ('brisk_' || stock.amname, c.opcnamespace, c.opcname)
-                         AND family.oid NOT IN (SELECT opcfamily FROM pg_opclass)) AS has_remains
+                         AND family.oid NOT IN (SELECT opcfamily FROM pg_opclass)) AS has_remains,
+               -- Such a function turns a call into an index condition only for the method that it knows.
+               (SELECT min(proname) FROM pg_proc
+                WHERE prosupport::oid >= 16384 AND prorettype = 'bool'::regtype AND opcintype = ANY (proargtypes)
+                  AND stock.amname = 'gist') AS supported
         FROM pg_opclass c JOIN pg_am stock ON stock.oid = opcmethod
         WHERE amname IN ('gist', 'gin') AND NOT pg_is_other_temp_schema(opcnamespace) AND NOT EXISTS (
             SELECT FROM pg_opclass copy JOIN pg_am ours ON ours.oid = copy.opcmethod
@@ -74,6 +78,13 @@ BEGIN
             EXECUTE format('DROP OPERATOR FAMILY %s USING %I', item.name, item.method);
         END IF;
         EXECUTE brisk.copy_statement(item.oid);
+        IF item.supported IS NOT NULL THEN
+            RAISE WARNING USING
+                MESSAGE = format('some functions cannot use a %s index with operator class %s', item.method, item.name),
+                DETAIL = format('The planner support of functions such as %I may know only the method gist, and a '
+                                'query that calls one would then read the whole table.', item.supported),
+                HINT = 'Keep such an index under gist.';
+        END IF;
         RETURN QUERY VALUES ('operator class', item.name, item.method);
     END LOOP;
 

@@ -3,6 +3,7 @@
 
 #![deny(unsafe_code)]
 
+mod adopt;
 mod api;
 mod batch;
 mod btree;
@@ -33,6 +34,9 @@ pub extern "C-unwind" fn _PG_init() {
     build::reach::install();
     btree::install();
     build::reach::take_builds::<hash::HashIndexes>();
+    adopt::install();
+    gin::install();
+    gist::install();
     cache::install();
     stats::install();
 }

@@ -2,6 +2,8 @@
 
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
+pub static ENABLE_STOCK_GIN: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_STOCK_GIST: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_GIST_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_GIST_INSERT: GucSetting<bool> = GucSetting::<bool>::new(true);
 
@@ -48,14 +50,26 @@ pub fn register() {
         GucRegistry::define_bool_guc(name, summary, detail, setting, context, flags);
     };
     switch(
+        c"brisk.enable_stock_gin",
+        c"Builds, fills and searches ordinary gin indexes with the code of brisk_gin.",
+        c"When off, PostgreSQL's own code does.",
+        &ENABLE_STOCK_GIN,
+    );
+    switch(
+        c"brisk.enable_stock_gist",
+        c"Builds, fills and searches ordinary gist indexes with the code of brisk_gist.",
+        c"When off, PostgreSQL's own code does.",
+        &ENABLE_STOCK_GIST,
+    );
+    switch(
         c"brisk.enable_gist_scan",
-        c"Searches brisk_gist indexes by comparing keys in place.",
+        c"Searches GiST indexes by comparing keys in place.",
         c"When off, PostgreSQL's own GiST scan runs.",
         &ENABLE_GIST_SCAN,
     );
     switch(
         c"brisk.enable_gist_insert",
-        c"Lets every column guide inserts into brisk_gist indexes.",
+        c"Lets every column guide inserts into GiST indexes.",
         c"When off, PostgreSQL's own GiST descent runs.",
         &ENABLE_GIST_INSERT,
     );

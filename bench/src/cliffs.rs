@@ -27,7 +27,7 @@ struct File {
     cliff: Vec<Cliff>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Cliff {
     name: String,
@@ -38,6 +38,20 @@ struct Cliff {
     session: String,
     statement: String,
     size_of: Option<String>,
+}
+
+impl Cliff {
+    /// The same case with the stock methods on our side too, if it names a method.
+    fn in_place(&self) -> Option<Self> {
+        let mut twin = self.clone();
+        let scripts = [&mut twin.setup, &mut twin.before, &mut twin.session, &mut twin.statement];
+        let mut has_method = false;
+        for script in scripts {
+            has_method |= script.contains("{gist}") || script.contains("{gin}");
+            *script = script.replace("{gist}", "gist").replace("{gin}", "gin");
+        }
+        has_method.then_some(Self { ours: String::new(), ..twin })
+    }
 }
 
 /// One side of one case, at one size.
@@ -167,9 +181,12 @@ pub fn compare_all(server: &mut Server, report: &mut Report) -> Result<()> {
     for path in paths {
         let file: File = toml::from_str(&fs::read_to_string(&path)?)?;
         let stem = path.file_stem().context("a file has a name")?.to_string_lossy();
-        for mut cliff in file.cliff {
-            cliff.name = format!("{stem}: {}", cliff.name);
-            let is_wanted = |scale: &usize| format!("{}, {scale}x", cliff.name).contains(&wanted);
+        let twins = file.cliff.iter().filter_map(|cliff| Some((" in place", cliff.in_place()?)));
+        for (how, mut cliff) in file.cliff.iter().map(|cliff| ("", cliff.clone())).chain(twins) {
+            cliff.name = format!("{stem}{how}: {}", cliff.name);
+            let is_wanted = |scale: &usize| {
+                wanted.split('*').all(|part| format!("{}, {scale}x", cliff.name).contains(part))
+            };
             let scales = Vec::from_iter(SCALES.into_iter().filter(is_wanted));
             let restarts = !scales.is_empty() && !cliff.server.is_empty();
             has_found |= !scales.is_empty();

@@ -8,6 +8,7 @@ mod build;
 mod cache;
 mod cliffs;
 mod gin;
+mod in_place;
 mod insert;
 mod pgbench;
 mod probe;
@@ -51,6 +52,9 @@ const PARTS: &[(&str, Part)] = &[
     ("gin-build", gin::builds),
     ("gin-insert", gin::inserts),
     ("gin-small", gin::small),
+    ("stock-gin", in_place::gin),
+    ("stock-gist", in_place::gist),
+    ("stock-shapes", in_place::shapes),
     ("cache-scan", cache::scans),
     ("cache-write", cache::writes),
     ("cliffs", cliffs::compare_all),

@@ -21,16 +21,19 @@ const STEPS: [(&str, &[&str]); 7] = [
     ("all else", &[""]),
 ];
 
-/// The seconds of each step, by the server's log, and then of the whole.
-fn restore(server: &mut Server, locale: Locale, side: Side) -> Result<[f64; STEPS.len() + 1]> {
+/// The seconds of each step, by the server's log, then of the whole, and of the part after the rows.
+fn restore(server: &mut Server, locale: Locale, side: Side) -> Result<[f64; STEPS.len() + 2]> {
     locale.create_database(server, "restored")?;
     server.run("CHECKPOINT")?;
-    let (logged, start) = (server.cluster.log().len(), Instant::now());
+    let (logged, mut seconds) = (server.cluster.log().len(), [0.0; _]);
     let options = side.options() + " -c log_min_duration_statement=0";
-    let arguments = ["--exit-on-error", "--dbname=restored", "app.dump"];
-    run(server.cluster.program("pg_restore").env("PGOPTIONS", options).args(arguments))?;
-    let mut seconds = [0.0; _];
-    seconds[STEPS.len()] = start.elapsed().as_secs_f64();
+    for sections in [&["--section=pre-data", "--section=data"][..], &["--section=post-data"]] {
+        let (mut program, start) = (server.cluster.program("pg_restore"), Instant::now());
+        program.env("PGOPTIONS", &options).args(sections);
+        run(program.args(["--exit-on-error", "--dbname=restored", "app.dump"]))?;
+        seconds[STEPS.len() + 1] = start.elapsed().as_secs_f64();
+        seconds[STEPS.len()] += seconds[STEPS.len() + 1];
+    }
     for entry in server.cluster.log()[logged..].split("duration: ").skip(1) {
         let Some((milliseconds, statement)) = entry.split_once(" ms") else { continue };
         let has_word =
@@ -54,6 +57,9 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
             .interleave_all(server.rounds, SIDES, |server, side| restore(server, locale, side))?;
         let (measure, whole) = (format!("pg_restore, {}", locale.name()), STEPS.len());
         report.add(&measure, "s", ours[whole], ("stock", stock[whole]), Target::Faster(1.0));
+        let target = if locale == Locale::Libc { Target::Faster(3.0) } else { Target::Faster(1.0) };
+        let later = format!("{measure}, post-data");
+        report.add(&later, "s", ours[whole + 1], ("stock", stock[whole + 1]), target);
 
         let share = |side: &[f64], at: usize| format!("{:.0}%", 100.0 * side[at] / side[whole]);
         let row = |(at, (step, _)): (usize, &(&str, _))| {

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use crate::workload::{Method, Workload};
 
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 11] = [
     "shared_buffers = 2GB",
     "maintenance_work_mem = 1GB",
     "max_wal_size = 8GB",
@@ -20,8 +20,10 @@ const SETTINGS: [&str; 9] = [
     "max_parallel_workers_per_gather = 0",
     "autovacuum = off",
     "jit = off",
-    // A B-tree is a baseline, except where a part says otherwise.
+    // The stock methods are baselines, except where a part says otherwise.
     "brisk.enable_btree_build = off",
+    "brisk.enable_stock_gin = off",
+    "brisk.enable_stock_gist = off",
 ];
 
 pub struct Server {

@@ -20,7 +20,10 @@ impl Side {
     pub fn options(self) -> String {
         let library = match self {
             Self::Stock => "",
-            Self::Ours => " -c session_preload_libraries=pg_brisk -c brisk.enable_btree_build=on",
+            Self::Ours => {
+                " -c session_preload_libraries=pg_brisk -c brisk.enable_btree_build=on \
+                 -c brisk.enable_stock_gin=on -c brisk.enable_stock_gist=on"
+            }
         };
         format!("-c maintenance_work_mem=256MB{library}")
     }
@@ -96,9 +99,14 @@ impl Sides {
 
     /// How many B-trees and hash indexes our connection has built on the fast path.
     pub fn fast_builds(&mut self) -> Result<i64> {
+        self.counted(&["btree_builds", "hash_builds"])
+    }
+
+    /// The sum of some of our connection's counters.
+    pub fn counted(&mut self, names: &[&str]) -> Result<i64> {
         let mut transaction = self.client(Side::Ours).transaction()?;
         transaction.batch_execute("CREATE EXTENSION pg_brisk")?;
-        let sum = "SELECT sum(value)::int8 FROM brisk.stats WHERE name IN ('btree_builds', 'hash_builds')";
-        Ok(transaction.query_one(sum, &[])?.get(0))
+        let sum = "SELECT sum(value)::int8 FROM brisk.stats WHERE name = ANY ($1)";
+        Ok(transaction.query_one(sum, &[&names])?.get(0))
     }
 }

@@ -63,6 +63,7 @@ fn core_reads_and_changes_what_we_wrote() {
     };
     server.run(&switch("gin"));
     let mut core = server.connect();
+    core.run("SET brisk.enable_stock_gin = off");
     ask(&mut core);
     if core.major() >= 18 {
         core.run("SELECT gin_index_check('ix')");

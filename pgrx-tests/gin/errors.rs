@@ -36,9 +36,9 @@ fn options_and_rights_are_checked() {
     let mut server = indexed(&[], "");
     server.fails("ALTER INDEX ix SET (fillfactor = 50)", SqlState::INVALID_PARAMETER_VALUE);
     server.fails("CREATE INDEX ON t USING brisk_gin (id)", SqlState::UNDEFINED_OBJECT);
-    server.run("CREATE INDEX stock ON t USING gin (a); CREATE ROLE visitor");
+    server.run("CREATE INDEX btree ON t (a); CREATE ROLE visitor");
     assert!(
-        server.fails("SELECT brisk.flush('stock')", SqlState::WRONG_OBJECT_TYPE).hint().is_some()
+        server.fails("SELECT brisk.flush('btree')", SqlState::WRONG_OBJECT_TYPE).hint().is_some()
     );
     server.run("SET ROLE visitor");
     server.fails("SELECT brisk.flush('ix')", SqlState::INSUFFICIENT_PRIVILEGE);

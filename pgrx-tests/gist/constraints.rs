@@ -9,9 +9,10 @@ use super::{Plan, Server, Session};
 
 /// Runs `scenario` on `t(room, during)` under each method, and returns what all of them gave.
 fn as_on_stock<T: PartialEq + Debug>(options: &str, scenario: impl Fn(&mut Server) -> T) -> T {
-    let mut server = Server::new();
+    let mut server = Server::with(&["shared_preload_libraries = pg_brisk"]);
     server.run("CREATE EXTENSION btree_gist");
-    let [stock, ours, switched_off] = [("gist", "on"), ("brisk_gist", "on"), ("brisk_gist", "off")].map(|(method, switch)| {
+    let ways = [("gist", "off"), ("gist", "on"), ("brisk_gist", "on"), ("brisk_gist", "off")];
+    let [stock, in_place, ours, switched_off] = ways.map(|(method, switch)| {
         for setting in ["brisk.enable_gist_scan", "brisk.enable_gist_insert"] {
             server.run(&format!("SET {setting} = {switch}; ALTER DATABASE postgres SET {setting} = {switch}"));
         }
@@ -21,11 +22,10 @@ fn as_on_stock<T: PartialEq + Debug>(options: &str, scenario: impl Fn(&mut Serve
                              CONSTRAINT ix EXCLUDE USING {method} (room WITH =, during WITH &&) {options})"
         ));
         let outcome = scenario(&mut server);
-        if method != "gist" {
-            server.run("SELECT brisk.verify('ix')");
-        }
+        server.run("SELECT brisk.verify('ix')");
         outcome
     });
+    assert_eq!(in_place, stock);
     assert_eq!(ours, stock);
     assert_eq!(switched_off, stock);
     stock

@@ -16,13 +16,13 @@ fn core_classes_work_without_a_mirror() {
     for (columns, counter, condition) in [
         ("p", "build_workers", "p <@ box '(100,100),(300,200)'"),
         ("id, p", "build_workers", "id IN (3, 4, 3) AND p <@ box '(100,100),(600,700)'"),
-        ("b", "gist_core_builds", "b && ANY (ARRAY[box '(0,0),(90,90)', '(50,50),(200,200)'])"),
+        ("b", "gist_builds", "b && ANY (ARRAY[box '(0,0),(90,90)', '(50,50),(200,200)'])"),
         (
             "c, id",
             "gist_core_builds",
             "c && circle '<(450,450),300>' AND id = ANY ('{1,2}') AND id = ANY ('{2,3,NULL}')",
         ),
-        ("g", "gist_core_builds", "g && polygon '((0,0),(500,0),(0,500))'"),
+        ("g", "gist_builds", "g && polygon '((0,0),(500,0),(0,500))'"),
         ("v tsvector_ops (siglen = 32)", "gist_core_builds", "v @@ '5 & !7'"),
         ("n inet_ops", "gist_core_builds", "n << '10.0.3.0/24'"),
     ] {
@@ -158,7 +158,10 @@ fn an_extension_that_is_installed_again_is_mirrored_again() {
 fn our_classes_give_stock_gist_a_sorted_build() {
     let mut server = Server::new();
     super::load(&mut server, 100_000);
-    server.run("CREATE INDEX ix ON t USING gist (id brisk.int4_ops, span brisk.range_ops)");
+    let create = "CREATE INDEX ix ON t USING gist (id brisk.int4_ops, span brisk.range_ops)";
+    assert_eq!(server.counts("gist_builds", create), 1);
+    super::check(&mut server);
+    server.run(&format!("DROP INDEX ix; SET brisk.enable_stock_gist = off; {create}"));
     super::check(&mut server);
     // Only a sorted build leaves the leaves in the order of their keys.
     server.run("CREATE EXTENSION pageinspect");

@@ -29,6 +29,8 @@ impl Subject {
         let mut server = Server::new();
         server.define_collations();
         server.run(PRELUDE);
+        // That leaves the stock indexes to core, which calls our support functions.
+        server.run("SET brisk.enable_stock_gist = off");
         server.run(setup);
         Self(server)
     }

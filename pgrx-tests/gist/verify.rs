@@ -59,7 +59,7 @@ fn other_objects_and_other_users_are_refused() {
     let mut server = Server::new();
     load(&mut server, 100);
     server.run(
-        "CREATE INDEX ix ON t USING brisk_gist (id); CREATE INDEX btree ON t (id); CREATE INDEX stock ON t USING gist (span);
+        "CREATE INDEX ix ON t USING brisk_gist (id); CREATE INDEX btree ON t (id);
          CREATE TABLE parts (id int) PARTITION BY RANGE (id); CREATE INDEX parted ON parts USING brisk_gist (id);
          CREATE ROLE stranger",
     );
@@ -69,7 +69,7 @@ fn other_objects_and_other_users_are_refused() {
     );
     server.fails("SELECT brisk.verify('failed')", SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE);
     for function in ["verify", "inspect"] {
-        for name in ["t", "btree", "stock", "parted"] {
+        for name in ["t", "btree", "parted"] {
             let error = server
                 .fails(&format!("SELECT brisk.{function}('{name}')"), SqlState::WRONG_OBJECT_TYPE);
             assert!(error.message().contains(name) && error.hint().is_some(), "{error}");

@@ -6,34 +6,39 @@ use super::{Plan, Server, Session, fill, with_schema};
 
 const STOCK: &str = r#"
     CREATE EXTENSION btree_gist; CREATE EXTENSION pg_trgm; CREATE SCHEMA "x; --";
-    CREATE TABLE "x; --"."T %s" ("Id" int, span int4range, net inet, word varchar, tags int[], day date, at point);
+    CREATE TABLE "x; --"."T %s" ("Id" int, span int4range, net inet, word varchar, tags int[], day date, at point,
+                                 amount numeric, words tsvector);
     CREATE VIEW t AS TABLE "x; --"."T %s";
     INSERT INTO t SELECT i, int4range(i, i + 9), inet '10.0.0.0' + i, md5(i::text), ARRAY[i % 9],
-                         date '2030-01-01' + i, point(i, i) FROM generate_series(1, 3000) i;
+                         date '2030-01-01' + i, point(i, i), i, to_tsvector('simple', md5(i::text))
+                  FROM generate_series(1, 3000) i;
     CREATE INDEX "USING gist (" ON "x; --"."T %s" USING gist ("Id", word COLLATE "POSIX", net inet_ops) INCLUDE (day)
         WITH (fillfactor = 70) TABLESPACE "far away";
     COMMENT ON INDEX "x; --"."USING gist (" IS 'it''s \ ours';
     ALTER TABLE "x; --"."T %s" CLUSTER ON "USING gist (";
-    CREATE INDEX expression ON "x; --"."T %s" USING gist (("Id" + 1), lower(word))
+    CREATE INDEX expression ON "x; --"."T %s" USING gist (("Id" + 1.5), lower(word))
         WHERE day > '2030-02-01' AND word <> ' USING gist (\';
     ALTER INDEX "x; --".expression ALTER 1 SET STATISTICS 500;
     CREATE INDEX named ON "x; --"."T %s" USING gist ("Id" brisk.int4_ops);
-    CREATE INDEX trigrams ON "x; --"."T %s" USING gin (word gin_trgm_ops, tags) WITH (fastupdate = off);
-    ALTER TABLE "x; --"."T %s" ADD CONSTRAINT "No ""overlap""" EXCLUDE USING gist ("Id" WITH =, span WITH &&)
+    CREATE INDEX trigrams ON "x; --"."T %s" USING gin (word gin_trgm_ops, words) WITH (fastupdate = on);
+    ALTER TABLE "x; --"."T %s" ADD CONSTRAINT "No ""overlap""" EXCLUDE USING gist (amount WITH =, span WITH &&)
         USING INDEX TABLESPACE "far away" WHERE ("Id" > 0) DEFERRABLE INITIALLY DEFERRED;
     COMMENT ON CONSTRAINT "No ""overlap""" ON "x; --"."T %s" IS 'one at a time';
 
-    CREATE TABLE parent (id int, tags int[]) PARTITION BY RANGE (id);
+    CREATE TABLE parent (id int, tags tsvector) PARTITION BY RANGE (id);
     CREATE TABLE low PARTITION OF parent FOR VALUES FROM (0) TO (100);
     CREATE TABLE high PARTITION OF parent DEFAULT PARTITION BY RANGE (id);
     CREATE TABLE "x; --".highest PARTITION OF high DEFAULT;
-    INSERT INTO parent SELECT "Id", tags FROM t;
+    INSERT INTO parent SELECT "Id", words FROM t;
     CREATE INDEX ON parent USING gin (tags);
 
     CREATE INDEX stays_points ON "x; --"."T %s" USING gist ("Id", at);
     CREATE INDEX stays_trigrams ON "x; --"."T %s" USING gist (word gist_trgm_ops);
+    CREATE INDEX stays_in_place ON "x; --"."T %s" USING gist (word, day, span);
+    CREATE INDEX stays_merged ON "x; --"."T %s" USING gin (word gin_trgm_ops, tags);
+    CREATE INDEX stays_without_list ON "x; --"."T %s" USING gin (words) WITH (fastupdate = off);
     CREATE INDEX stays_btree ON "x; --"."T %s" ("Id");
-    CREATE TEMP TABLE own (tags int[]); CREATE INDEX stays_own ON own USING gin (tags)"#;
+    CREATE TEMP TABLE own (tags tsvector); CREATE INDEX stays_own ON own USING gin (tags)"#;
 
 /// All that a dump says about each index.
 fn describe(session: &mut Session) -> Vec<String> {
@@ -88,7 +93,10 @@ fn the_advice_moves_each_index_there_and_back() {
     assert!(statements(&mut server, "move", false).is_empty());
     server.agrees(r#"SELECT "Id" <-> 77 FROM t ORDER BY 1 LIMIT 9"#, &[Plan::Plain]);
     server.agrees("SELECT word FROM t WHERE net << '10.0.1.0/24'", &[Plan::Plain]);
-    server.fails("INSERT INTO t VALUES (5, '[6, 7)')", SqlState::EXCLUSION_VIOLATION);
+    server.fails(
+        r#"INSERT INTO t ("Id", amount, span) VALUES (5, 5, '[6, 7)')"#,
+        SqlState::EXCLUSION_VIOLATION,
+    );
 
     apply(&mut server, &back);
     assert_eq!(describe(&mut server), before);
@@ -100,14 +108,14 @@ fn every_partition_keeps_its_index_in_its_tablespace() {
     server.run("CREATE TABLESPACE usual LOCATION ''");
     server.run(
         "CREATE EXTENSION btree_gist; CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w;
-         CREATE TABLE t (id int, tags int[]) PARTITION BY LIST (id);
+         CREATE TABLE t (id int, tags tsvector) PARTITION BY LIST (id);
          CREATE TABLE near PARTITION OF t FOR VALUES IN (1);
          CREATE FOREIGN TABLE far PARTITION OF t FOR VALUES IN (2) SERVER s;
          CREATE INDEX ON t USING gin (tags)",
     );
     if server.major() >= 17 {
         server.run(
-            "CREATE TABLE x (id int, span int4range) PARTITION BY LIST (id);
+            "CREATE TABLE x (id numeric, span int4range) PARTITION BY LIST (id);
              CREATE TABLE x1 PARTITION OF x DEFAULT PARTITION BY LIST (id); CREATE TABLE x2 PARTITION OF x1 DEFAULT;
              ALTER TABLE x ADD EXCLUDE USING gist (id WITH =, span WITH &&) WITH (fillfactor = 50)",
         );

@@ -129,7 +129,7 @@ fn read(client: &mut Client, random: &mut Rng) -> Result<(), Error> {
     Ok(())
 }
 
-fn maintain(client: &mut Client, random: &mut Rng) -> Result<(), Error> {
+fn maintain(client: &mut Client, random: &mut Rng, flush: &str) -> Result<(), Error> {
     // A concurrent build that was cut short leaves one.
     for index in rows(client, "SELECT indexrelid::regclass FROM pg_index WHERE NOT indisvalid")? {
         client.batch_execute(&format!("DROP INDEX {index}"))?;
@@ -142,20 +142,24 @@ fn maintain(client: &mut Client, random: &mut Rng) -> Result<(), Error> {
         0..=2 => format!("REINDEX INDEX {index}"),
         3..=5 => format!("REINDEX INDEX CONCURRENTLY {index}"),
         6 => format!("VACUUM FULL {table}"),
-        7 => "SELECT brisk.flush('by_tags'), brisk.flush('u_by_tags')".into(),
+        7 => format!("SELECT {flush}('by_tags'), {flush}('u_by_tags')"),
         8 => "CHECKPOINT".into(),
         _ => format!("VACUUM (ANALYZE, INDEX_CLEANUP ON) {table}"),
     })
 }
 
 impl Actor {
-    fn step(&mut self, client: &mut Client) -> Result<(), Error> {
+    fn step(&mut self, client: &mut Client, is_stock: bool) -> Result<(), Error> {
         let random = &mut self.random;
         thread::sleep(Duration::from_millis(random.u64(..20)));
         match &mut self.role {
             Role::Writer { table, first, ledger } => write(client, random, (table, *first), ledger),
             Role::Reader { .. } => read(client, random),
-            Role::Maintainer => maintain(client, random),
+            Role::Maintainer => maintain(
+                client,
+                random,
+                if is_stock { "gin_clean_pending_list" } else { "brisk.flush" },
+            ),
             Role::Canceller => {
                 thread::sleep(Duration::from_millis(random.u64(..200)));
                 client.batch_execute(
@@ -170,12 +174,18 @@ impl Actor {
     fn work(&mut self, pair: &Pair, is_done: &AtomicBool) {
         let is_on_standby = matches!(self.role, Role::Reader { is_on_standby: true });
         let server = if is_on_standby { &pair.standby } else { &pair.primary };
-        let Ok(mut client) = server.config("postgres").application_name("actor").connect(NoTls)
-        else {
-            return;
+        let mut config = server.config("postgres");
+        // Of each table's two writers, one has the library.
+        let has_library = match self.role {
+            Role::Writer { first, .. } => first == 0,
+            _ => !is_on_standby && self.random.u8(..3) > 0,
         };
+        if pair.is_stock && has_library {
+            config.options("-c session_preload_libraries=pg_brisk");
+        }
+        let Ok(mut client) = config.application_name("actor").connect(NoTls) else { return };
         while !is_done.load(Relaxed) {
-            let Err(error) = self.step(&mut client) else {
+            let Err(error) = self.step(&mut client, pair.is_stock) else {
                 self.steps += 1;
                 continue;
             };

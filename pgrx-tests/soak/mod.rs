@@ -13,8 +13,7 @@ use self::actors::{Actor, Crew, TABLES};
 use super::harness::{Server, Session, seed};
 use super::oracle::Plan;
 
-const SETTINGS: [&str; 13] = [
-    "shared_preload_libraries = pg_brisk",
+const SETTINGS: [&str; 12] = [
     "wal_consistency_checking = 'btree, gin, gist'",
     "wal_keep_size = 0",
     "max_wal_size = 256MB",
@@ -32,6 +31,9 @@ const SETTINGS: [&str; 13] = [
 struct Pair {
     primary: Cluster,
     standby: Cluster,
+    /// Whether the indexes have the stock methods. The database then lacks the extension, only half of the
+    /// primary's connections have the library, and none of the standby's.
+    is_stock: bool,
 }
 
 /// Waits for the server to come out of its recovery.
@@ -77,12 +79,17 @@ fn kill(cluster: &Cluster, random: &mut fastrand::Rng) {
 }
 
 /// Asserts that each row that a sequential scan finds is found through each index, and in the cache.
-fn check_indexes(session: &mut Session) {
-    session.run(
-        "SELECT CASE amname WHEN 'btree' THEN bt_index_check(c.oid, true) ELSE brisk.verify(c.oid) END
+fn check_indexes(session: &mut Session, has_extension: bool) {
+    let others = match session.major() {
+        _ if has_extension => "ELSE brisk.verify(c.oid)",
+        18.. => "WHEN 'gin' THEN gin_index_check(c.oid)",
+        _ => "",
+    };
+    session.run(&format!(
+        "SELECT CASE amname WHEN 'btree' THEN bt_index_check(c.oid, true) {others} END
          FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
          WHERE indrelid IN ('t'::regclass, 'u'::regclass) AND indisvalid",
-    );
+    ));
     for table in TABLES {
         let total = format!("SELECT count(*), sum(id * version), max(k) FROM {table}");
         session.run("SET brisk.enable_cache_scan = off");
@@ -96,12 +103,27 @@ fn check_indexes(session: &mut Session) {
 }
 
 impl Pair {
-    fn new() -> Self {
-        let primary = Server::unwatched(&SETTINGS);
-        let mut session = reconnect(&primary);
-        session.run(include_str!("schema.sql"));
+    fn new(is_stock: bool) -> Self {
+        let preload = (!is_stock).then_some("shared_preload_libraries = pg_brisk");
+        let primary = Server::unwatched(&Vec::from_iter(SETTINGS.into_iter().chain(preload)));
+        let (mut session, schema) = (reconnect(&primary), include_str!("schema.sql"));
+        if is_stock {
+            session.run("CREATE EXTENSION btree_gist");
+            session.run(&schema.replace("USING brisk_", "USING ").replacen(
+                "limit = 64",
+                "limit = 1024",
+                1,
+            ));
+            session.run("DROP EXTENSION pg_brisk");
+        } else {
+            session.run(schema);
+        }
         session.run("SELECT pg_create_physical_replication_slot('standby', true); CHECKPOINT");
-        Self { standby: primary.standby(&["primary_slot_name = standby"]).unwrap(), primary }
+        Self {
+            standby: primary.standby(&["primary_slot_name = standby"]).unwrap(),
+            primary,
+            is_stock,
+        }
     }
 
     fn check(&self, crew: &mut Crew) {
@@ -114,13 +136,18 @@ impl Pair {
         let position =
             primary.value("SELECT pg_current_wal_insert_lsn() FROM pg_current_xact_id()");
         primary.run("SELECT pg_switch_wal()");
-        check_indexes(&mut primary);
+        check_indexes(&mut primary, !self.is_stock);
+        if self.is_stock {
+            primary.run("BEGIN; CREATE EXTENSION pg_brisk");
+            check_indexes(&mut primary, true);
+            primary.run("ROLLBACK");
+        }
         standby.wait_until(&format!("pg_last_wal_replay_lsn() >= '{position}'"));
         // The primary's scans and its mergers go on logging, and replay may cancel a query.
         standby.run("SELECT pg_wal_replay_pause()");
         standby.wait_until("pg_get_wal_replay_pause_state() = 'paused'");
         crew.settle(&mut standby);
-        check_indexes(&mut standby);
+        check_indexes(&mut standby, !self.is_stock);
         standby.run("SELECT pg_wal_replay_resume()");
     }
 
@@ -140,12 +167,32 @@ impl Pair {
 
 #[test]
 fn no_acknowledged_row_is_lost_to_kills() {
-    let (pair, mut random) = (Pair::new(), fastrand::Rng::with_seed(seed()));
+    survive_kills(&Pair::new(false));
+}
+
+#[test]
+fn stock_indexes_serve_connections_with_and_without_the_library() {
+    let pair = Pair::new(true);
+    let mut crew = survive_kills(&pair);
+    // Only a connection that ends in peace logs its counters.
+    let paths = ["gist_inserts", "gist_scans", "gin_rows_listed", "gin_scans"];
+    let start = Instant::now();
+    while let Some(path) = paths.iter().find(|it| !pair.primary.log().contains(&format!(" {it}=")))
+    {
+        assert!(start.elapsed() < Duration::from_secs(120), "{path} never rose");
+        crew.work(&pair, |_| thread::sleep(Duration::from_secs(1)));
+        pair.check(&mut crew);
+    }
+    assert!(!pair.standby.log().contains("pg_brisk counters"));
+}
+
+fn survive_kills(pair: &Pair) -> Crew {
+    let mut random = fastrand::Rng::with_seed(seed());
     let (mut crew, kills) = (Crew::new(&mut random), number("KILLS", 4_u64).unwrap());
     for number in 1..=kills {
         let victim = if number % 4 == 0 { &pair.standby } else { &pair.primary };
         let pause = Duration::from_millis(random.u64(200..2000));
-        crew.work(&pair, |_| {
+        crew.work(pair, |_| {
             thread::sleep(pause);
             kill(victim, &mut random);
         });
@@ -154,12 +201,13 @@ fn no_acknowledged_row_is_lost_to_kills() {
         eprintln!("kill {number} of {kills}: {}", crew.summary());
     }
     assert!(crew.actors.iter().all(Actor::has_worked), "{}", crew.summary());
+    crew
 }
 
 /// A kill would hide a leak, so here the same connections work throughout.
 #[test]
 fn memory_stays_flat() {
-    let (pair, mut random) = (Pair::new(), fastrand::Rng::with_seed(seed()));
+    let (pair, mut random) = (Pair::new(false), fastrand::Rng::with_seed(seed()));
     let (mut crew, mut lows) = (Crew::new(&mut random), Vec::new());
     let quarter = Duration::from_millis(number("KILLS", 4_u64).unwrap().max(8) * 400);
     crew.work(&pair, |actors| {

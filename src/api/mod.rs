@@ -96,11 +96,10 @@ fn with_our_index<T>(oid: Oid, lock: Lock, work: impl FnOnce(&Table, &Index) -> 
     batch::flush_for(Reader::ANY);
     with_index(oid, lock, |table, index| {
         if !gist::recognizes(index) && !gin::recognizes(index) {
-            Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, format!("{index} is not a pg_brisk index"))
+            let message = format!("{index} is not a GiST or GIN index");
+            Error::new(Code::ERRCODE_WRONG_OBJECT_TYPE, message)
                 .detail(format!("Its access method is {}.", index.method_name()))
-                .hint(
-                    "Name a brisk_gist or brisk_gin index, or a gist index with one of our classes.",
-                )
+                .hint("Name an index that uses gist, gin, brisk_gist or brisk_gin.")
                 .raise();
         }
         if !index.is_valid() {
@@ -111,6 +110,9 @@ fn with_our_index<T>(oid: Oid, lock: Lock, work: impl FnOnce(&Table, &Index) -> 
             .detail("It is still being built, or its build failed.")
             .hint("Wait for the build, or use REINDEX.")
             .raise();
+        }
+        if gin::recognizes(index) {
+            gin::require_current_format(index);
         }
         work(table, index)
     })

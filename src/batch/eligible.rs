@@ -1,6 +1,6 @@
 //! Which statements may let entries wait, or take rows early.
 //!
-//! Anything can read an ordinary B-tree, and not all readers pass our hooks. So its entries wait only
+//! Anything can read an ordinary index, and not all readers pass our hooks. So its entries wait only
 //! while all the code that runs between a statement's rows is known not to look. This file is the
 //! list of what is known. A statement with anything else goes as it would without us.
 

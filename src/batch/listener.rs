@@ -14,7 +14,7 @@ use crate::pg::hooks::command::{COMMANDS, Command, Verb};
 use crate::pg::hooks::executor::{ADMISSIONS, Admission, QUERIES};
 use crate::pg::hooks::transaction::{ENDINGS, Ending, is_exiting};
 use crate::pg::relation::index::Index;
-use crate::settings;
+use crate::{adopt, settings};
 
 /// The most comparisons of partition bounds between two looks for the partitions that a COPY has opened.
 const LONGEST_WAIT: u32 = 4096;
@@ -33,6 +33,11 @@ pub fn install<F: Feeder>() {
     COMMANDS.subscribe(Wrapper { before: before_command, around: run_copy });
     ADMISSIONS.subscribe(learn_target::<F>);
     ENDINGS.subscribe(check_ending);
+}
+
+fn adopt_for<F: Feeder>(index: &Index) {
+    F::adopt(index);
+    adopt::index(index);
 }
 
 fn is_enabled() -> bool {
@@ -58,7 +63,7 @@ impl<F: Feeder> RowListener for Rows<F> {
     fn before_row() -> u32 {
         let rows_until_next = with_scope(|scope| {
             let input = scope.statement.input().expect("a plan has one");
-            scope.before_row(F::adopt, || F::before_row(scope, input))
+            scope.before_row(adopt_for::<F>, || F::before_row(scope, input))
         });
         rows_until_next.expect("a statement has its scope")
     }
@@ -86,7 +91,7 @@ fn learn_target<F: Feeder>(admission: &Admission) {
             && let Some(table) = admission.target()
         {
             copy.set_target(&table, look_for_partitions::<F>);
-            scope.statement.for_new_indexes(F::adopt);
+            scope.statement.for_new_indexes(adopt_for::<F>);
         }
     });
 }
@@ -94,7 +99,7 @@ fn learn_target<F: Feeder>(admission: &Admission) {
 /// Returns after how many comparisons of partition bounds to look again.
 fn look_for_partitions<F: Feeder>() -> u32 {
     let wait = with_scope(|scope| {
-        scope.statement.for_new_indexes(F::adopt);
+        scope.statement.for_new_indexes(adopt_for::<F>);
         scope.routing_wait.replace(LONGEST_WAIT.min(2 * scope.routing_wait.get()))
     });
     wait.unwrap_or(LONGEST_WAIT)

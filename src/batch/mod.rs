@@ -10,4 +10,4 @@ mod scope;
 
 pub use self::eligible::{Clearance, routing};
 pub use self::listener::{Feeder, install};
-pub use self::scope::{Client, Scope, count_batched, flush_for, offer};
+pub use self::scope::{Client, Scope, count_batched, flush_for, may_wait, offer};

@@ -3,6 +3,7 @@
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
 
+use super::eligible::Clearance;
 use crate::pg::Oid;
 use crate::pg::data::memory::in_temporary_context;
 use crate::pg::data::tid::Tid;
@@ -70,6 +71,7 @@ pub struct Scope<'s> {
     /// After how many comparisons of partition bounds a COPY next looks for partitions that it has opened.
     pub(super) routing_wait: Cell<u32>,
     is_eager: bool,
+    may_wait: Cell<Option<bool>>,
     last_row: Cell<Tid>,
     last_batched: Cell<Option<(Oid, Tid)>>,
     /// The error of a flush that something else than the statement had called for.
@@ -131,6 +133,21 @@ pub fn count_batched(insertion: &Insertion) {
     with_scope(|scope| stats::ROWS_BATCHED.add((scope.last_batched.replace(row) != row).into()));
 }
 
+/// Whether the statement's entries may wait in an index that code without our hooks can read. To judge a
+/// partitioned table takes a look at each partition, so there the answer is no until it has warmed up.
+#[inline]
+pub fn may_wait() -> bool {
+    let judge = |scope: &Scope| {
+        if scope.may_wait.get().is_none()
+            && (scope.is_warm() || !scope.statement.root().is_some_and(Table::is_partitioned))
+        {
+            scope.may_wait.set(Some(Clearance::of(scope.statement).may_wait));
+        }
+        scope.may_wait.get() == Some(true)
+    };
+    with_scope(judge) == Some(true)
+}
+
 /// Applies any waiting entries whose rows `reader` could see.
 #[inline]
 pub fn flush_for(reader: Reader) {
@@ -155,6 +172,7 @@ impl<'s> Scope<'s> {
             granted: Cell::new(0),
             routing_wait: Cell::new(1),
             is_eager,
+            may_wait: Cell::new(None),
             last_row: Cell::new(Tid(0)),
             last_batched: Cell::new(None),
             failure: Cell::new(None),

@@ -11,7 +11,7 @@ use crate::pg::btree::insert::Btree;
 use crate::pg::data::former::Former;
 use crate::pg::data::row::Row;
 use crate::pg::exec::statement::Statement;
-use crate::pg::hooks::swap::{Route, take_inserts};
+use crate::pg::hooks::swap::{Route, take_route};
 use crate::pg::relation::handle::Held;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
@@ -35,7 +35,7 @@ pub struct Lane<'s> {
 
 /// Has the entries of a user's B-tree come through `R`, and returns whether they now do.
 pub fn adopt<R: Route>(index: &Index) -> bool {
-    !index.is_system() && take_inserts::<R>(index)
+    !index.is_system() && take_route::<R>(index)
 }
 
 /// A lane for each B-tree of the table.

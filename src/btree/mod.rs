@@ -16,7 +16,7 @@ use crate::batch::{self, Feeder, Scope};
 use crate::build::reach;
 use crate::pg::exec::input::Input;
 use crate::pg::exec::insertion::{Check, Insertion, Reader};
-use crate::pg::hooks::swap::{Builds, Route};
+use crate::pg::hooks::swap::{Builds, Route, Takes};
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
 use crate::pg::storage::source::{Built, Source};
@@ -36,7 +36,7 @@ impl Builds for Btrees {
     }
 }
 
-impl Route for Btrees {
+impl Takes for Btrees {
     const METHOD: StockMethod = StockMethod::Btree;
 
     #[inline]
@@ -46,7 +46,9 @@ impl Route for Btrees {
         }
         batch::offer::<Inserts<Self>>(insertion)
     }
+}
 
+impl Route for Btrees {
     #[inline]
     fn before_scan(reader: Reader) {
         batch::flush_for(reader);

@@ -62,7 +62,9 @@ impl<'s> Lane<'s> {
         let (index, table) = (statement.keep_index(index), statement.keep_table(table));
         let keys = Rc::new(Keys::new(Gin::new(index)));
         let options = keys.gin.options();
-        let has_few = options.has_list && !settings::EAGER.get();
+        // `gin_clean_pending_list` shows what a statement has left in the list of a stock index.
+        let is_forced = settings::EAGER.get() && index.stock_method().is_none();
+        let has_few = options.has_list && !is_forced;
         let few = if has_few { options.list_limit.min(settings::batch_mem()) / 4 } else { 0 };
         Some(Self {
             keys,
@@ -175,6 +177,9 @@ impl<'s> Client<'s> for Batches<'s> {
     /// Keeps the row's entries for later, if they can wait.
     #[inline]
     fn take(&mut self, statement: &'s Statement, insertion: &Insertion) -> Option<bool> {
+        if insertion.index.stock_method().is_some() && !batch::may_wait() {
+            return None;
+        }
         let open = || statement.lasting(|| Lane::new(statement, insertion));
         let lane =
             self.lanes.entry(insertion.index.oid().to_u32()).or_insert_with(open).as_mut()?;

@@ -1,11 +1,11 @@
-//! A worker that merges a list gives way to a command that needs its database to itself.
+//! A worker that merges a list gives way to a command that needs its table, index or database to itself.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use crate::pg::process::background;
 
-/// `DROP DATABASE` waits for five seconds.
+/// Well within the `lock_timeout` that a migration sets.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// In a worker, exits if such a command is waiting. Elsewhere it does nothing.
@@ -15,6 +15,6 @@ pub fn leave_if_in_the_way() {
     if background::has_index_job() && LAST_LOOK.get().is_none_or(|at| at.elapsed() > LOOK_INTERVAL)
     {
         LAST_LOOK.set(Some(Instant::now()));
-        background::leave_if_database_is_claimed();
+        background::leave_if_awaited();
     }
 }

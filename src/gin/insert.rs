@@ -3,7 +3,7 @@
 use super::batch::Batches;
 use super::tend::append;
 use crate::batch;
-use crate::pg::data::memory::Scratch;
+use crate::pg::data::memory::{Memory, Scratch};
 use crate::pg::exec::insertion::Insertion;
 use crate::pg::gin::calls::Gin;
 use crate::pg::hooks::method;
@@ -11,24 +11,26 @@ use crate::pg::relation::index::Index;
 
 pub struct Inserter<'a> {
     gin: Gin<'a>,
-    has_list: bool,
     scratch: Scratch,
 }
 
 impl<'a> method::Inserter<'a> for Inserter<'a> {
     fn new(index: &'a Index) -> Self {
-        let gin = Gin::new(index);
-        Self { has_list: gin.options().has_list, gin, scratch: Scratch::new() }
+        Self { gin: Gin::new(index), scratch: Scratch::new() }
     }
 
     fn insert(&mut self, insertion: &Insertion) {
-        if batch::offer::<Batches>(insertion).is_some() {
-            return;
+        if batch::offer::<Batches>(insertion).is_none() {
+            self.scratch.lend(|memory| at_once(&self.gin, insertion, memory));
         }
-        let (gin, &Insertion { table, row, tid, .. }) = (&self.gin, insertion);
-        self.scratch.lend(|memory| match self.has_list {
-            true => append(table, gin, gin.list_tuples(row, tid, memory)),
-            false => gin.extract(row, |key| gin.add(key, &[tid.item()], None)),
-        });
+    }
+}
+
+/// Leaves garbage in `memory`, which is current.
+#[inline]
+pub fn at_once(gin: &Gin, &Insertion { table, row, tid, .. }: &Insertion, memory: Memory) {
+    match gin.options().has_list {
+        true => append(table, gin, gin.list_tuples(row, tid, memory)),
+        false => gin.extract_distinct(row, |key| gin.add(key, &[tid.item()], None)),
     }
 }

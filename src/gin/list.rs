@@ -19,6 +19,11 @@ pub fn pending_pages(index: &Index) -> BlockNumber {
     Locked::share(index, META).gin().list().pages
 }
 
+/// Whether we can read the index's tree. That changes only with a rebuild.
+pub fn has_current_format(index: &Index) -> bool {
+    index.cached(|_| Locked::share(index, META).gin().has_current_format())[0]
+}
+
 /// A list that is not empty, at one moment.
 #[derive(Clone, Copy)]
 pub struct State {

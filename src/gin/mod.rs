@@ -1,5 +1,5 @@
-//! `brisk_gin`: core's GIN pages, opclasses, splits and vacuum, with our build, pending lists and
-//! search. `docs/internals-gin.md` states the invariants and the locking.
+//! `brisk_gin`, and `gin` in place: core's GIN pages, opclasses, splits and vacuum, with our build,
+//! pending lists and search. `docs/internals-gin.md` states the invariants and the locking.
 
 mod batch;
 mod build;
@@ -15,6 +15,7 @@ mod merge;
 mod order;
 mod packer;
 mod search;
+mod stock;
 mod summary;
 mod tend;
 mod verify;
@@ -23,17 +24,20 @@ mod walk;
 use crate::pg::BlockNumber;
 use crate::pg::exec::index_scan::{Bitmap, ScanDesc};
 use crate::pg::ffi::call::export;
-use crate::pg::gin::method::{self, Method, VacuumStep};
+use crate::pg::ffi::error::{Code, Error};
+use crate::pg::gin::method::{self, Method, Searches, VacuumStep};
 use crate::pg::gin::query::Query;
 use crate::pg::hooks::method::{Builder, Template};
 use crate::pg::plan::index_path::{Costs, IndexPath};
 use crate::pg::plan::rel::unit_costs;
 use crate::pg::process::session;
 use crate::pg::relation::index::Index;
+use crate::pg::relation::stock::StockMethod;
 use crate::pg::storage::source::{Built, Source};
 
 pub use self::inspect::inspect;
 pub use self::merge::merge_all as flush;
+pub use self::stock::install;
 pub use self::verify::verify;
 
 export! {
@@ -66,11 +70,13 @@ impl Builder for BriskGin {
     }
 }
 
-impl Method for BriskGin {
+impl Searches for BriskGin {
     fn search(scan: &ScanDesc, query: &Query, bitmap: &mut Bitmap) {
         search::search(scan, query, bitmap);
     }
+}
 
+impl Method for BriskGin {
     /// Every step merges first. A dead row left in the list would reach the tree after its place in the table
     /// had gone to another. As on stock, an ANALYZE that a user runs leaves the list alone.
     fn before_vacuum(index: &Index, step: VacuumStep) -> BlockNumber {
@@ -81,6 +87,13 @@ impl Method for BriskGin {
     }
 }
 
+pub fn require_current_format(index: &Index) {
+    if !list::has_current_format(index) {
+        let message = format!("index {index} has the format of PostgreSQL 9.3 or older");
+        Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).hint("Use REINDEX.").raise();
+    }
+}
+
 pub fn recognizes(index: &Index) -> bool {
-    index.method_name() == "brisk_gin"
+    index.is_like(StockMethod::Gin)
 }

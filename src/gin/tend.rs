@@ -3,9 +3,11 @@
 use std::thread;
 use std::time::Duration;
 
+use pgrx::pg_sys as sys;
+
 use super::list::pending_pages;
 use super::merge::merge;
-use crate::pg::BlockNumber;
+use crate::pg::data::function::Function;
 use crate::pg::data::tuple::Tuple;
 use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::gin::calls::Gin;
@@ -15,13 +17,17 @@ use crate::pg::process::session::{maintenance_work_mem, work_mem};
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
 use crate::pg::storage::page::PAGE_BYTES;
+use crate::pg::{BlockNumber, Oid};
 use crate::{settings, stats};
 
-/// At this many times its limit, the list is no longer left to a worker that may never come.
+/// At this many times its limit, the list of a `brisk_gin` index is no longer left to a worker that may
+/// never come.
 const HARD_CAP: BlockNumber = 4;
-/// While the list is over its limit, a worker is asked for each time that it has grown by half of
-/// that, and by at least this many pages.
+/// While the list is long enough for a worker, one is asked for each time that it has grown by half of
+/// that length, and by at least this many pages.
 const LEAST_PAGES_PER_REQUEST: BlockNumber = 16;
+/// A shorter list of a stock index is merged in less time than it takes to start a worker.
+const LEAST_STOCK_LIMIT: BlockNumber = 128;
 /// For each page that it adds beyond the cap, an inserter waits this long for a worker to catch up.
 const MOST_MILLISECONDS_OF_WAIT: usize = 10;
 
@@ -29,16 +35,65 @@ export_job! {
     const MERGER: Job<OnIndex> = brisk_gin_merge_worker(c"pg_brisk merger", merge_as_worker);
 }
 
-/// Returns whether the list is over its limit again.
+/// Returns whether the list is long enough for another merge.
 fn merge_as_worker(index: &Index) -> bool {
     Merger::try_patiently(index).is_some_and(|merger| {
         merger.as_worker(|| merge(index, &merger, maintenance_work_mem()));
-        pending_pages(index) > limit(&Gin::new(index))
+        pending_pages(index) > Marks::of(&Gin::new(index)).worker
     })
 }
 
-fn limit(gin: &Gin) -> BlockNumber {
-    (gin.options().list_limit / PAGE_BYTES) as BlockNumber
+/// The lengths of a list, in pages, past which it is merged.
+struct Marks {
+    /// A worker is asked.
+    worker: BlockNumber,
+    /// An inserter merges, if there is no worker to be had.
+    limit: BlockNumber,
+    /// An inserter merges in any case.
+    cap: BlockNumber,
+}
+
+impl Marks {
+    /// Core's search reads the whole list, so that of a stock index gets no longer than core would let it.
+    fn of(gin: &Gin) -> Self {
+        let limit = (gin.options().list_limit / PAGE_BYTES) as BlockNumber;
+        match gin.index.stock_method() {
+            None => Self { worker: limit, limit, cap: HARD_CAP * limit },
+            Some(_) => Self { worker: limit / 2, limit, cap: limit },
+        }
+    }
+}
+
+/// Core's search judges a row that is half merged by the keys that have reached the tree. A worker would
+/// make such rows common. They do no harm with these classes, for which a missing key never decides a match.
+/// `sql/advise.sql` has the same list.
+fn may_merge_unseen(gin: &Gin) -> bool {
+    const KNOWN: [u32; 3] = [
+        sys::F_GINARRAYTRICONSISTENT,
+        sys::F_GIN_TRICONSISTENT_JSONB,
+        sys::F_GIN_TRICONSISTENT_JSONB_PATH,
+    ];
+    let is_known = |judge: Oid| {
+        KNOWN.contains(&judge.to_u32())
+            || Function(judge).symbol_in("pg_trgm").is_some_and(|it| it == "gin_trgm_triconsistent")
+    };
+    (0..gin.index.columns()).all(|column| is_known(gin.judge(column)))
+}
+
+/// To compare values that may hold composites, or in a user's language, can take a lock. A worker could
+/// wait for that from the transaction that started it, and deadlock with that one's next command.
+fn compares_without_locks(gin: &Gin) -> bool {
+    const CONTAINERS: [u32; 4] =
+        [sys::F_BTRECORDCMP, sys::F_BTARRAYCMP, sys::F_RANGE_CMP, sys::F_MULTIRANGE_CMP];
+    let mut comparators = (0..gin.index.columns()).map(|column| gin.comparator(column).0);
+    comparators.all(|it| !CONTAINERS.contains(&it.to_u32()) && Function(it).symbol().is_some())
+}
+
+/// Whoever has chosen `brisk_gin` has asked for workers. Under `gin`, one must not be noticed.
+fn may_have_worker(table: &Table, gin: &Gin, limit: BlockNumber) -> bool {
+    background::can_reach(table, gin.index)
+        && (gin.index.stock_method().is_none()
+            || limit >= LEAST_STOCK_LIMIT && may_merge_unseen(gin) && compares_without_locks(gin))
 }
 
 /// Appends one row to the durable list.
@@ -50,13 +105,16 @@ pub fn append<'a>(table: &Table, gin: &Gin, tuples: impl Iterator<Item = Tuple<'
 /// Sees to it that a list which has just grown from `before` to `after` pages stays bounded.
 #[inline]
 fn tend(table: &Table, gin: &Gin, (before, after): (BlockNumber, BlockNumber)) {
-    if after == before || after <= limit(gin) {
+    if after == before {
         return;
     }
-    let (index, limit) = (gin.index, limit(gin));
-    let (cap, step) = (HARD_CAP * limit, LEAST_PAGES_PER_REQUEST.max(limit / 2));
-    let is_due = before <= limit || (before - limit) / step != (after - limit) / step;
-    if !background::can_reach(table, index) {
+    let (index, Marks { worker, limit, cap }) = (gin.index, Marks::of(gin));
+    if after <= worker {
+        return;
+    }
+    let step = LEAST_PAGES_PER_REQUEST.max(worker / 2);
+    let is_due = before <= worker || (before - worker) / step != (after - worker) / step;
+    if !may_have_worker(table, gin, limit) {
         merge_if_over(index, limit);
     } else if after > cap {
         wait_for_worker(index, cap);
@@ -72,7 +130,8 @@ fn tend(table: &Table, gin: &Gin, (before, after): (BlockNumber, BlockNumber)) {
 /// Merges the whole list, unless another process is at it. A part would cost more for each row, and
 /// leave searches a long list.
 fn merge_if_over(index: &Index, pages: BlockNumber) {
-    if let Some(merger) = Merger::try_for(index)
+    if pending_pages(index) > pages
+        && let Some(merger) = Merger::try_for(index)
         && pending_pages(index) > pages
     {
         merge(index, &merger, settings::batch_mem().max(work_mem()));

@@ -17,6 +17,7 @@ use crate::pg::data::tid::Tid;
 use crate::pg::ffi::error::Error;
 use crate::pg::gin::calls::Gin;
 use crate::pg::gin::key::Key;
+use crate::pg::gin::merger::Merger;
 use crate::pg::gin::page::Kind;
 use crate::pg::process::session::maintenance_work_mem;
 use crate::pg::process::user::as_owner_of;
@@ -48,6 +49,8 @@ pub fn verify(table: &Table, index: &Index) {
 /// A summary of the pending list, and the ascending rows that did not fit in it.
 fn read_list(keys: &Keys, scratch: &mut Scratch) -> (Option<Box<Summary>>, BigVec<Item>) {
     let (index, mut overflow) = (keys.gin.index, BigVec::new());
+    // Where nothing is logged, a merge by core would leave no sign for us.
+    let _merger = (!index.is_logged()).then(|| Merger::wait_for(index));
     let Some(state) = State::read(index, None) else { return (None, overflow) };
     let mut summary = Summary::new(index, state);
     summary.prepay();

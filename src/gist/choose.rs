@@ -4,12 +4,13 @@ use brisk_keys::Window;
 use brisk_keys::choose::{self, Gauge, Likeness, Round};
 use smallvec::{SmallVec, smallvec};
 
+use super::layout::Layout;
 use super::sieve::Sieve;
 use crate::opclass::Column;
 use crate::pg::OffsetNumber;
-use crate::pg::data::tuple::{HEADER, Tuple};
-use crate::pg::gist::tuple::TupleBuilder;
-use crate::pg::storage::page::{Page, Pointer};
+use crate::pg::data::tid::Tid;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::storage::page::Page;
 
 /// More candidates than this are thinned out before they are compared.
 const CROWD: usize = 16;
@@ -20,25 +21,46 @@ const STRIDE: usize = 2053;
 /// Multiplying by this spreads neighbouring numbers over the high bits.
 const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
-pub struct Chooser<'a> {
+pub struct Chooser<'a, L: Layout> {
+    layout: &'a L,
     columns: &'a [Column],
-    entry: &'a TupleBuilder,
+    /// Those of the new entry, and its row.
+    keys: SmallVec<[Option<L::Key<'a>>; 2]>,
+    tid: Tid,
     /// Passes the downlinks that the entry may touch in the first column.
     sieve: Sieve,
 }
 
-impl<'a> Chooser<'a> {
-    pub fn new(columns: &'a [Column], entry: &'a TupleBuilder) -> Self {
-        let mut chooser = Self { columns, entry, sieve: Sieve::default() };
+impl<'a, L: Layout> Chooser<'a, L> {
+    pub fn new(layout: &'a L, entry: Tuple<'a>) -> Self {
+        let (columns, tid) = (layout.columns(), entry.tid());
+        let keys = (0..columns.len()).map(|column| layout.key(entry, column)).collect();
+        let mut chooser = Self { layout, columns, keys, tid, sieve: Sieve::default() };
         chooser.sieve = chooser.sieve_for(0..1);
         chooser
+    }
+
+    #[inline(always)]
+    fn key(&self, column: usize) -> Option<&[u8]> {
+        self.keys[column].as_deref()
+    }
+
+    /// Whether the downlink covers the entry in every column.
+    pub fn is_within(&self, downlink: Tuple) -> bool {
+        self.columns.iter().enumerate().all(|(number, Column { domain, .. })| {
+            self.key(number).is_none_or(|key| {
+                let covers =
+                    |old: &[u8]| domain.covers(domain.key(old).extent(), domain.key(key).extent());
+                self.layout.key(downlink, number).is_some_and(|old| covers(&old))
+            })
+        })
     }
 
     fn sieve_for(&self, columns: std::ops::Range<usize>) -> Sieve {
         let mut sieve = Sieve::default();
         for column in columns {
             let domain = &self.columns[column].domain;
-            let span = self.entry.key(column).and_then(|key| domain.key(key).extent().span);
+            let span = self.key(column).and_then(|key| domain.key(key).extent().span);
             if let Some(window) = span.and_then(|span| Window::around(domain, span, false)) {
                 sieve.add(column, window);
             }
@@ -58,10 +80,12 @@ impl<'a> Chooser<'a> {
                 if let [only] = candidates[..] {
                     return only;
                 }
-                let keys: SmallVec<[_; CROWD]> =
-                    candidates.drain(..).map(|at| (at, page.tuple(at).key(number))).collect();
+                let keys: SmallVec<[_; CROWD]> = candidates
+                    .drain(..)
+                    .map(|at| (at, self.layout.key(page.tuple(at), number)))
+                    .collect();
                 let subtrees = keys.iter().map(|(at, key)| (*at, key.as_deref()));
-                let key = self.entry.key(number);
+                let key = self.key(number);
                 choose::narrow(&column.domain, round, key, subtrees, &mut candidates);
             }
         }
@@ -75,7 +99,7 @@ impl<'a> Chooser<'a> {
     #[inline]
     fn nearby(&self, page: Page) -> Vec<OffsetNumber> {
         let mut candidates = Vec::with_capacity(256);
-        self.sieve.sift(page, &mut candidates);
+        self.layout.sift(&self.sieve, page, &mut candidates);
         if !candidates.iter().any(|&offset| self.touches(page.tuple(offset), 0)) {
             self.shortlist(page, Round::Locate, 1..page.len() as OffsetNumber + 1, &mut candidates);
         } else if candidates.len() > CROWD {
@@ -85,14 +109,14 @@ impl<'a> Chooser<'a> {
     }
 
     fn chance(&self) -> usize {
-        (self.entry.tuple().tid().0.wrapping_mul(SCATTER) >> 40) as usize
+        (self.tid.0.wrapping_mul(SCATTER) >> 40) as usize
     }
 
     /// Whether the entry touches `downlink` in this column, or both have NULL or an empty range.
     #[inline]
     fn touches(&self, downlink: Tuple, column: usize) -> bool {
         let domain = &self.columns[column].domain;
-        match (self.entry.key(column), downlink.key(column)) {
+        match (self.key(column), self.layout.key(downlink, column)) {
             (Some(own), Some(key)) => match [own, &key].map(|key| domain.key(key).extent().span) {
                 [Some(own), Some(span)] => domain.overlap(own, span),
                 [own, span] => own.is_none() && span.is_none(),
@@ -107,7 +131,7 @@ impl<'a> Chooser<'a> {
         let touches_all =
             |&offset: &OffsetNumber| columns.clone().all(|at| self.touches(page.tuple(offset), at));
         let mut fewer = candidates.clone();
-        self.sieve_for(1..columns.end).retain(page, &mut fewer);
+        self.layout.retain(&self.sieve_for(1..columns.end), page, &mut fewer);
         if !fewer.iter().any(touches_all) {
             return;
         }
@@ -161,8 +185,8 @@ impl<'a> Chooser<'a> {
         let mut least = Likeness::Same;
         for (at, Column { domain, .. }) in self.columns.iter().enumerate() {
             if least > Likeness::Other {
-                let key = downlink.key(at);
-                least = least.min(choose::likeness(domain, self.entry.key(at), key.as_deref()));
+                let key = self.layout.key(downlink, at);
+                least = least.min(choose::likeness(domain, self.key(at), key.as_deref()));
             }
         }
         least
@@ -178,14 +202,13 @@ impl<'a> Chooser<'a> {
         best: &mut Vec<OffsetNumber>,
     ) {
         best.clear();
-        let Some(gauge) =
-            self.entry.key(0).and_then(|key| Gauge::new(&self.columns[0].domain, key))
+        let Some(gauge) = self.key(0).and_then(|key| Gauge::new(&self.columns[0].domain, key))
         else {
             return best.extend(offsets);
         };
         let (mut leader, mut unrated) = (u128::MAX, 0);
         for offset in offsets {
-            match first_key(page, page.pointer(offset)).and_then(|key| gauge.rate(round, key)) {
+            match self.layout.rate(&gauge, round, page, page.pointer(offset)) {
                 Some(rating) if rating > leader => {}
                 Some(rating) => {
                     if rating < std::mem::replace(&mut leader, rating) {
@@ -200,13 +223,4 @@ impl<'a> Chooser<'a> {
             }
         }
     }
-}
-
-/// The bytes from a tuple's first key on, unless the tuple is unusual.
-#[inline(always)]
-fn first_key(page: Page<'_>, pointer: Pointer) -> Option<&[u8; Window::REACH]> {
-    let (header, key) =
-        page.bytes().get(pointer.start()..)?.split_first_chunk::<{ HEADER + 1 }>()?;
-    Tuple::short_length(header[HEADER]).filter(|_| !Tuple(header).has_nulls())?;
-    key.first_chunk()
 }

@@ -6,8 +6,8 @@
 //! over is always left to core, as is a split of our own.
 
 use super::choose::Chooser;
-use crate::opclass::{Column, Columns, Room};
-use crate::pg::data::memory::Scratch;
+use super::layout::{Layout, Own, Stock, Tools};
+use crate::pg::data::memory::{Memory, Scratch};
 use crate::pg::data::row::Row;
 use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::Tuple;
@@ -22,25 +22,26 @@ use crate::pg::storage::buffer::Locked;
 use crate::pg::storage::page::Page;
 use crate::{settings, stats};
 
+/// For a new entry, and for the downlinks that it widens.
+pub type Builders = [TupleBuilder; 2];
+
 pub struct Inserter<'a> {
-    index: &'a Index,
     core: CoreGist<'a>,
     scratch: Scratch,
-    /// `None` if the index has another opclass.
-    columns: Option<Columns>,
-    entry: TupleBuilder,
-    downlink: TupleBuilder,
+    /// With neither, the index has keys that we cannot read.
+    own: Option<Own>,
+    stock: Option<Stock>,
+    builders: Builders,
 }
 
 impl<'a> method::Inserter<'a> for Inserter<'a> {
     fn new(index: &'a Index) -> Self {
         Self {
-            index,
             core: CoreGist::new(index),
             scratch: Scratch::new(),
-            columns: Column::all_of_index(index),
-            entry: TupleBuilder::default(),
-            downlink: TupleBuilder::default(),
+            own: Own::of_index(index),
+            stock: Stock::of_index(index),
+            builders: Builders::default(),
         }
     }
 
@@ -51,90 +52,78 @@ impl<'a> method::Inserter<'a> for Inserter<'a> {
 
 impl Inserter<'_> {
     pub fn add(&mut self, table: &Table, row: Row, tid: Tid) {
-        let Self { index, core, scratch, columns, entry, downlink } = self;
-        scratch.lend(|memory| {
-            let Some(columns) = columns.as_ref().filter(|_| settings::ENABLE_GIST_INSERT.get())
-            else {
+        let Self { core, scratch, own, stock, builders } = self;
+        scratch.lend(|memory| match (settings::ENABLE_GIST_INSERT.get(), own, stock) {
+            (true, Some(own), _) => add(own, core, (table, row, tid), builders, memory),
+            (true, _, Some(stock)) => add(stock, core, (table, row, tid), builders, memory),
+            _ => {
                 stats::GIST_CORE_INSERTS.add(1);
-                return core.insert(table, core.leaf_tuple(row, tid, memory));
-            };
-            stats::GIST_INSERTS.add(1);
-            Column::write_row(columns, row, entry);
-            entry.finish(index, tid, Some(row));
-            let descent = Descent { columns, entry, chooser: Chooser::new(columns, entry) };
-            if descent.place(core, table, index, downlink).is_none() {
-                core.insert_guided(table, entry.tuple(), &|page| descent.chooser.choose(page));
+                core.insert(table, core.leaf_tuple(row, tid, memory));
             }
         });
     }
 }
 
-struct Descent<'a> {
-    columns: &'a [Column],
-    entry: &'a TupleBuilder,
-    chooser: Chooser<'a>,
+/// Leaves garbage in `memory`, which is current.
+#[inline]
+pub fn add<L: Layout>(
+    layout: &L,
+    core: &mut CoreGist,
+    (table, row, tid): (&Table, Row, Tid),
+    [builder, downlink]: &mut Builders,
+    memory: Memory,
+) {
+    stats::GIST_INSERTS.add(1);
+    let entry = layout.leaf(Tools { core, builder, memory }, row, tid);
+    let descent = Descent { layout, entry, chooser: Chooser::new(layout, entry) };
+    if descent.place(core, table, downlink, memory).is_none() {
+        let choose = |page: Page| descent.chooser.choose(page);
+        core.insert_guided((table, entry), &choose, L::SPLITS_BY_PENALTY);
+    }
 }
 
-impl Descent<'_> {
+struct Descent<'a, L: Layout> {
+    layout: &'a L,
+    entry: Tuple<'a>,
+    chooser: Chooser<'a, L>,
+}
+
+impl<L: Layout> Descent<'_, L> {
     /// Puts the entry on a leaf, unless that involves a split, ours or another's.
     fn place(
         &self,
         core: &CoreGist,
         table: &Table,
-        index: &Index,
-        downlink: &mut TupleBuilder,
+        builder: &mut TupleBuilder,
+        memory: Memory,
     ) -> Option<()> {
         let (mut block, mut parent_lsn) = (ROOT, None);
         loop {
             let is_settled =
                 |page: Page| !page.is_deleted() && page.split_since(parent_lsn).is_none();
-            let buffer = Locked::share_gist(index, block);
+            let buffer = Locked::share_gist(core.index, block);
             if buffer.page().is_leaf() {
                 // While it is unlocked, the page may split; if it is the root, into an inner page.
                 let mut buffer = buffer.into_exclusive();
                 (is_settled(buffer.page()) && buffer.page().is_leaf()).then_some(())?;
-                return core.place(table, &mut buffer, self.entry.tuple(), None).map(drop);
+                return core.place(table, &mut buffer, self.entry, None).map(drop);
             }
             is_settled(buffer.page()).then_some(())?;
 
             let (offset, mut lsn) = (self.chooser.choose(buffer.page()), buffer.lsn());
             let chosen = buffer.page().tuple(offset);
             let child = chosen.tid();
-            if !self.is_within(chosen) {
-                self.widen(index, chosen, downlink);
-                downlink.finish(index, child, None);
+            if !self.chooser.is_within(chosen)
+                && let Some(wider) =
+                    self.layout.widened(Tools { core, builder, memory }, chosen, self.entry)
+            {
                 let mut buffer = buffer.into_exclusive();
                 if buffer.lsn() != lsn {
                     continue;
                 }
-                lsn = core.place(table, &mut buffer, downlink.tuple(), Some(offset))?;
+                lsn = core.place(table, &mut buffer, wider, Some(offset))?;
             }
             (block, parent_lsn) = (child.block(), Some(lsn));
-        }
-    }
-
-    fn is_within(&self, downlink: Tuple) -> bool {
-        self.columns.iter().enumerate().all(|(number, Column { domain, .. })| {
-            self.entry.key(number).is_none_or(|key| {
-                let covers =
-                    |old: &[u8]| domain.covers(domain.key(old).extent(), domain.key(key).extent());
-                downlink.key(number).is_some_and(|old| covers(&old))
-            })
-        })
-    }
-
-    /// Starts `wider` with the keys of `downlink`, widened to take in the entry.
-    fn widen(&self, index: &Index, downlink: Tuple, wider: &mut TupleBuilder) {
-        let mut room = Room::default();
-        wider.start();
-        for (number, Column { domain, .. }) in self.columns.iter().enumerate() {
-            let old = downlink.key(number);
-            match [old.as_deref(), self.entry.key(number)] {
-                [None, None] => wider.push_null(),
-                keys => wider.push_key(|out| {
-                    room.write_union((index, number), domain, keys.into_iter().flatten(), out);
-                }),
-            }
         }
     }
 }

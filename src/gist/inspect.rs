@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::layout::{Layout, Own, Stock};
 use super::walk;
 use crate::opclass::Column;
 use crate::pg::gist::page::CAPACITY;
@@ -26,7 +27,12 @@ pub struct Report {
 pub fn inspect(index: &Index) -> Report {
     // Keeps deleted pages from being reused while a copied downlink may still lead to them.
     let _snapshot = Snapshot::take();
-    let columns = Column::all_of_index(index);
+    let (own, stock) = (Own::of_index(index), Stock::of_index(index));
+    let count_overlapping = |page: Page| match (&own, &stock) {
+        (Some(own), _) => count_overlapping(page, own),
+        (_, Some(stock)) => count_overlapping(page, stock),
+        _ => 0,
+    };
     let (mut inner_pages, mut leaf_pages, mut entries) = (0, 0, 0);
     let (mut leaf_bytes, mut downlinks, mut overlapping) = (0, 0, 0);
     let depth = walk::walk(index, |visit| {
@@ -37,8 +43,7 @@ pub fn inspect(index: &Index) -> Report {
         } else {
             inner_pages += 1;
             downlinks += visit.page.len();
-            overlapping +=
-                columns.as_ref().map_or(0, |columns| count_overlapping(visit.page, columns));
+            overlapping += count_overlapping(visit.page);
         }
     });
     let share = |part: usize, whole: usize| (part as f64 / whole.max(1) as f64 * 1e4).round() / 1e4;
@@ -50,16 +55,19 @@ pub fn inspect(index: &Index) -> Report {
         leaf_pages,
         entries,
         fill: share(leaf_bytes, leaf_pages as usize * CAPACITY),
-        overlap: columns.map(|_| share(overlapping, downlinks)),
+        overlap: (own.is_some() || stock.is_some()).then(|| share(overlapping, downlinks)),
         pending_pages: 0,
     }
 }
 
 /// How many downlinks overlap a sibling in every column. One that only ends where the other starts
 /// does not count: that is how sorted pages meet.
-fn count_overlapping(page: Page, columns: &[Column]) -> usize {
-    let keys: Vec<Vec<_>> =
-        page.tuples().map(|tuple| (0..columns.len()).map(|at| tuple.key(at)).collect()).collect();
+fn count_overlapping(page: Page, layout: &impl Layout) -> usize {
+    let columns = layout.columns();
+    let keys: Vec<Vec<_>> = page
+        .tuples()
+        .map(|tuple| (0..columns.len()).map(|at| layout.key(tuple, at)).collect())
+        .collect();
     let overlap = |a: usize, b: usize| {
         columns.iter().enumerate().all(|(at, Column { domain, .. })| {
             match [a, b]

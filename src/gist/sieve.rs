@@ -2,6 +2,7 @@
 //!
 //! A GiST page is not sorted, so every search reads all its tuples: this loop is the cost of a
 //! probe. A tuple with anything unusual (a NULL, a long key) passes, and is left to the exact test.
+//! The loops here are for keys in our own form.
 
 use brisk_keys::Window;
 use smallvec::SmallVec;
@@ -27,6 +28,11 @@ impl Sieve {
             Ok(at) => self.windows[at].1.narrow(window),
             Err(at) => self.windows.insert(at, (column, window)),
         }
+    }
+
+    #[inline]
+    pub fn windows(&self) -> &[(usize, Window)] {
+        &self.windows
     }
 
     /// Sets `passed` to the offsets of the tuples that may match, ascending.

@@ -10,6 +10,7 @@ use brisk_keys::Bytes;
 use brisk_sort::{Merge, Order, Record, records};
 use bytemuck::{Pod, Zeroable};
 
+use super::layout::Stock;
 use super::walk::{self, corrupt};
 use crate::build::{Server, Sorter};
 use crate::opclass::Column;
@@ -78,8 +79,9 @@ pub fn verify(table: &Table, index: &Index) {
         let (core, mut scratch) = (CoreGist::new(index), Scratch::new());
         // Another opclass need not store the same bytes for the same value every time.
         let ours = Column::of_index(index);
-        let exact: Vec<_> =
-            (0..index.columns()).filter(|&at| ours.get(at).is_none_or(Option::is_some)).collect();
+        let is_exact =
+            |&at: &usize| Stock::reads(index) || ours.get(at).is_none_or(Option::is_some);
+        let exact: Vec<_> = (0..index.columns()).filter(is_exact).collect();
         let fingerprint = |tuple: Tuple| {
             exact.iter().fold(0, |sum: u64, &column| {
                 sum.rotate_left(13) ^ u64::from(core.hash(tuple, column))

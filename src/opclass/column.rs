@@ -116,7 +116,7 @@ impl Column {
 
     /// The width of the bounds, if this is a built-in range over integers.
     #[inline]
-    fn plain_width(&self) -> Option<usize> {
+    pub(super) fn plain_width(&self) -> Option<usize> {
         self.domain.element.width().filter(|_| self.domain.suffix.is_none())
     }
 

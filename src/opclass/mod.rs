@@ -8,6 +8,8 @@ mod index;
 mod room;
 mod search;
 mod sort_key;
+mod spot;
+mod stock;
 mod support;
 mod types;
 
@@ -15,3 +17,4 @@ pub use column::Column;
 pub use index::Columns;
 pub use room::Room;
 pub use sort_key::{Plainness, SortColumn, Text};
+pub use stock::{Format, Storing};

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use brisk_keys::distance::{FloatRule, Origin};
-use brisk_keys::{Bytes, Element, Family, Operator, Place, Point, Query};
+use brisk_keys::{Bytes, Element, Family, Operator, Place, Point, Query, SpanSet};
 use pgrx::pg_sys::{self as sys, ANYMULTIRANGEOID, ANYRANGEOID, InvalidOid};
 
 use super::{Column, elements};
@@ -97,6 +97,24 @@ impl Column {
                     }),
                 }
             }
+        })
+    }
+
+    /// The same for a column of multiranges whose keys are only their hulls. A multirange may equal an
+    /// operand with gaps, or lie within it, though its hull does neither.
+    pub fn query_of_hulls(&self, strategy: u16, operand_type: Oid, operand: Value) -> Query {
+        let (domain, operator) = (&self.domain, operator(strategy));
+        if !self.takes_parts(strategy, operand_type)
+            || !matches!(operator, Operator::Equal | Operator::ContainedBy)
+        {
+            return self.query(strategy, operand_type, [operand].into_iter());
+        }
+        let mut ends = SpanSet::default();
+        Memory::current(|memory| {
+            self.for_each_part(self.read_multirange(operand, memory), true, |part| ends.push(part));
+        });
+        Query::new(domain, operator, check_for_interrupts, |query| {
+            query.add_ranges(domain, |add| ends.hull().map_or((), add));
         })
     }
 

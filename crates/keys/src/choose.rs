@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use crate::domain::shared_prefix;
 use crate::key::{HALF_OPEN, ONLY_EMPTY, SHAPE, VALUE};
-use crate::{Domain, Extent, Family, Point, Span, Window};
+use crate::{Domain, Extent, Family, Point, Span, Window, Words};
 
 #[derive(Clone, Copy)]
 pub enum Round {
@@ -141,7 +141,14 @@ impl Gauge {
     /// round is for subtrees that the key does not touch.
     #[inline(always)]
     pub fn rate(&self, round: Round, subtree: &[u8; Window::REACH]) -> Option<u128> {
-        let ([lo, hi], [own_lo, own_hi]) = (self.words(subtree)?, self.own);
+        let [lo, hi] = self.words(subtree)?;
+        self.rate_words(round, Words { lo, hi, has_empty: false })
+    }
+
+    /// The same for a key that is stored in another form.
+    #[inline(always)]
+    pub fn rate_words(&self, round: Round, Words { lo, hi, .. }: Words) -> Option<u128> {
+        let [own_lo, own_hi] = Some(self.own).filter(|_| lo <= hi)?;
         let (tier, distance) = match round {
             Round::Locate if hi <= own_lo => (1, !hi),
             Round::Tighten if lo <= own_lo => (u8::from(hi < own_hi), !lo),

@@ -33,21 +33,32 @@ pub fn read_signed(bytes: &[u8]) -> i128 {
     read_unsigned(bytes) as i128 - (1 << (8 * bytes.len() - 1))
 }
 
-/// Appends the IEEE float of `width` bytes that has these bits. Both zeros are one value, and so
-/// are all NaNs, which sort last; the trailer keeps bits that differ from the usual ones.
-pub fn float(out: &mut Bytes, bits: u64, width: usize) {
-    let sign = 1 << (8 * width - 1);
+/// The bits that stand for an IEEE float of `width` bytes, and for all that equal it. Both zeros are one
+/// value, and so are all NaNs.
+#[inline(always)]
+fn usual_float(bits: u64, width: usize) -> u64 {
     let (infinity, nan) = match width {
         4 => (0x7F80_0000, 0x7FC0_0000),
         _ => (0x7FF0 << 48, 0x7FF8 << 48),
     };
-    let usual = match bits & !sign {
+    match bits & !(1 << (8 * width - 1)) {
         0 => 0,
         magnitude if magnitude > infinity => nan,
         _ => bits,
-    };
-    unsigned(out, if usual & sign == 0 { usual | sign } else { !usual }, width);
-    if usual != bits {
+    }
+}
+
+/// A word whose low `width` bytes order as the float does. NaN is last.
+#[inline(always)]
+pub fn ordered_float(bits: u64, width: usize) -> u64 {
+    let (usual, sign) = (usual_float(bits, width), 1 << (8 * width - 1));
+    if usual & sign == 0 { usual | sign } else { !usual }
+}
+
+/// Appends the float that has these bits. The trailer keeps bits that differ from the usual ones.
+pub fn float(out: &mut Bytes, bits: u64, width: usize) {
+    unsigned(out, ordered_float(bits, width), width);
+    if usual_float(bits, width) != bits {
         unsigned(out, bits, width);
     }
 }

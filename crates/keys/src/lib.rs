@@ -29,7 +29,7 @@ pub use key::Key;
 pub use query::{Operator, Query, Verdict};
 pub use set::SpanSet;
 pub use span::{Extent, Place, Point, Span};
-pub use window::{ShapeWindow, Window};
+pub use window::{ShapeWindow, Window, Words};
 
 #[cfg(test)]
 mod tests;

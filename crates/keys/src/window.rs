@@ -14,6 +14,16 @@ pub struct Window {
     packed: usize,
 }
 
+/// The start of each bound of a key that is stored in some other form, for bounds of a fixed width. The
+/// first bit of an element is the highest of its word, and bits past its end are zero.
+#[derive(Clone, Copy)]
+pub struct Words {
+    pub lo: u64,
+    /// Below `lo` if there are only empty ranges.
+    pub hi: u64,
+    pub has_empty: bool,
+}
+
 #[derive(Clone, Copy)]
 pub struct ShapeWindow {
     /// Where in a key its bounds start.
@@ -75,6 +85,10 @@ impl Window {
         self.pass_flags |= other.pass_flags;
     }
 
+    pub fn passes_empties(&self) -> bool {
+        self.pass_flags != 0
+    }
+
     /// Which of [`Self::passes_packed`] and [`Self::passes_varying`] applies.
     pub fn is_packed(&self) -> bool {
         self.packed > 0
@@ -91,6 +105,19 @@ impl Window {
             shape if shape < RANGE => (word(1 + width) >= bottom) & (word(1) <= top),
             _ => (word(2 + width) >= bottom) & (word(2) <= top) | (bytes[1] & self.pass_flags != 0),
         }
+    }
+
+    /// The same test as [`Self::passes_packed`].
+    #[inline(always)]
+    pub fn passes_words(&self, Words { lo, hi, has_empty }: Words) -> bool {
+        let [bottom, top] = self.words();
+        (hi >= bottom) & (lo <= top) | has_empty & self.passes_empties()
+    }
+
+    /// The least word at which a key may end, and the greatest at which it may start.
+    #[inline(always)]
+    pub fn words(&self) -> [u64; 2] {
+        [(self.bottom >> 64) as u64, (self.top >> 64) as u64]
     }
 
     /// The same test as [`Self::passes_packed`], for keys that all start with the byte `first`.

@@ -125,7 +125,7 @@ impl Level for Divider<'_> {
 
     fn downlink(&mut self, image: &PageImage, block: BlockNumber) -> Vec<u8> {
         let (page, tid) = (image.page(), Tid::downlink(block));
-        self.scratch.lend(|memory| self.layout.core.downlink(page, tid, memory).0.to_vec())
+        self.scratch.lend(|memory| self.layout.core.downlink(page.tuples(), tid, memory).0.to_vec())
     }
 
     fn above(&self) -> Self {

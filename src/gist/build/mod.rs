@@ -4,52 +4,77 @@ mod foreign;
 mod limited;
 mod loader;
 mod native;
+mod oversized;
 mod packer;
+mod plane;
 mod slab;
 mod slab_size;
+mod tiler;
+mod tiles;
 
 use self::foreign::{Divider, Foreign};
 use self::limited::Measured;
 use self::loader::Loader;
 use self::native::Native;
+use self::oversized::Oversized;
 use self::packer::Packer;
+use self::plane::Plane;
+use self::tiler::Tiler;
+use super::layout::{Layout, Own, Stock};
 use crate::build::{self, Sink, Totals};
-use crate::opclass::Column;
-use crate::pg::gist::calls::build_by_inserts;
 use crate::pg::gist::page::CAPACITY;
 use crate::pg::process::parallel::{Worker, export_worker};
+use crate::pg::relation::index::Index;
 use crate::pg::storage::page::PAGE_BYTES;
 use crate::pg::storage::source::{Built, Source};
 use crate::stats;
 
 export_worker!(brisk_gist_build_worker => work);
 
-pub fn build(source: &Source) -> Built {
-    let index = source.index;
-    let options = index.gist_options();
-    let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
-    let built = if options.buffering {
-        None
-    } else if let Some(columns) = Column::all_of_index(index) {
-        let recipe = Native::new(index, &columns);
-        Some(run(source, &recipe, |totals| {
-            Loader::new(index, Packer::for_leaves(&recipe, fill, totals))
-        }))
-    } else {
-        Foreign::new(index).map(|recipe| {
-            run(source, &recipe, |_| Loader::new(index, Divider::new(&recipe, fill, true)))
-        })
-    };
-    match built {
-        Some(built) => {
-            stats::GIST_BUILDS.add(1);
-            built
-        }
-        None => {
-            stats::GIST_CORE_BUILDS.add(1);
-            build_by_inserts(source)
-        }
+/// The order in which an index can be built.
+#[allow(clippy::large_enum_variant, reason = "a build has one")]
+enum Way<'a> {
+    Own(Own),
+    Stock(Stock),
+    Plane(Plane<'a>),
+    Foreign(Foreign<'a>),
+}
+
+impl<'a> Way<'a> {
+    /// Core sorts a stock index by its classes' sort support too, and no slower than we would.
+    fn of(index: &'a Index) -> Option<Self> {
+        let is_ours = index.stock_method().is_none();
+        (Own::of_index(index).map(Self::Own))
+            .or_else(|| Stock::of_index(index).map(Self::Stock))
+            .or_else(|| Plane::new(index).map(Self::Plane))
+            .or_else(|| is_ours.then(|| Foreign::new(index).map(Self::Foreign))?)
     }
+}
+
+/// `None` if the index has no order, or asks for core's buffering build.
+pub fn build(source: &Source) -> Option<Built> {
+    let (index, options) = (source.index, source.index.gist_options());
+    let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
+    let built = match Way::of(index).filter(|_| !options.buffering)? {
+        Way::Own(layout) => pack(source, &layout, fill),
+        Way::Stock(layout) => pack(source, &layout, fill),
+        Way::Plane(plane) => {
+            run(source, &plane, |_| Loader::new(index, Tiler::new(&plane, fill, true)))
+        }
+        Way::Foreign(recipe) => {
+            run(source, &recipe, |_| Loader::new(index, Divider::new(&recipe, fill, true)))
+        }
+    };
+    stats::GIST_BUILDS.add(1);
+    Some(built)
+}
+
+fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Built {
+    let recipe = Native::new(source.index, layout);
+    run(source, &recipe, |totals| {
+        let packing = Loader::new(source.index, Packer::for_leaves(&recipe, fill, totals));
+        Oversized::after(packing, &recipe, source.table)
+    })
 }
 
 fn run<S: Sink>(source: &Source, recipe: &impl Measured, open: impl Fn(&Totals) -> S) -> Built {
@@ -61,8 +86,10 @@ fn run<S: Sink>(source: &Source, recipe: &impl Measured, open: impl Fn(&Totals) 
 
 fn work(worker: &Worker) {
     let index = worker.source.index;
-    match Column::all_of_index(index) {
-        Some(columns) => build::work(worker, &Native::new(index, &columns)),
-        None => build::work(worker, &Foreign::new(index).expect("the leader found sort support")),
+    match Way::of(index).expect("the leader has found an order") {
+        Way::Own(layout) => build::work(worker, &Native::new(index, &layout)),
+        Way::Stock(layout) => build::work(worker, &Native::new(index, &layout)),
+        Way::Plane(plane) => build::work(worker, &plane),
+        Way::Foreign(recipe) => build::work(worker, &recipe),
     }
 }

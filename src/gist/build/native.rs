@@ -1,4 +1,4 @@
-//! The tuples and the order of an index whose opclasses are all ours.
+//! The tuples and the order of an index all of whose keys we can read.
 
 use std::cmp::Ordering;
 
@@ -8,38 +8,45 @@ use brisk_sort::{Order, Record};
 use super::limited::Measured;
 use super::slab_size;
 use crate::build::{Recipe, Sorter};
+use crate::gist::layout::{Layout, Tools};
 use crate::opclass::{Column, Text};
 use crate::pg::data::memory::Scratch;
 use crate::pg::data::order::Collation;
 use crate::pg::data::tid::TID_BYTES;
 use crate::pg::data::tuple::Tuple;
+use crate::pg::gist::calls::CoreGist;
 use crate::pg::gist::tuple::TupleBuilder;
 use crate::pg::relation::index::Index;
 use crate::pg::storage::source::Scanned;
 
-pub struct Native<'a> {
-    pub index: &'a Index,
+/// Starts the sort key of a tuple that is oversized, which comes after all others.
+const OVERSIZED: u8 = u8::MAX;
+
+pub struct Native<'a, L> {
+    pub layout: &'a L,
+    pub core: CoreGist<'a>,
     pub columns: &'a [Column],
     /// For each column of collated text.
     texts: Vec<Option<Text>>,
 }
 
-impl<'a> Native<'a> {
-    pub fn new(index: &'a Index, columns: &'a [Column]) -> Self {
+impl<'a, L: Layout> Native<'a, L> {
+    pub fn new(index: &'a Index, layout: &'a L) -> Self {
+        let (core, columns) = (CoreGist::new(index), layout.columns());
         let text = |Column { domain, .. }: &Column| {
             let comparator = domain
                 .comparator
                 .filter(|_| matches!(domain.element, Element::Text | Element::PaddedText))?;
             Some(Text::new(Collation(comparator.context.into())))
         };
-        Self { index, columns, texts: columns.iter().map(text).collect() }
+        Self { layout, core, columns, texts: columns.iter().map(text).collect() }
     }
 
     /// Appends the sort key of the columns from `first` on, as far as bytes can order them, and then the TID.
     #[inline(always)]
     pub fn write_sort_key(&self, tuple: Tuple, first: usize, limit: usize, out: &mut Bytes) {
         for (number, column) in self.columns.iter().enumerate().skip(first) {
-            let Some(key) = tuple.key(number) else {
+            let Some(key) = self.layout.key(tuple, number) else {
                 out.push(Domain::NULL_CLASS);
                 continue;
             };
@@ -61,26 +68,34 @@ impl<'a> Native<'a> {
         b: Tuple,
         mut columns: std::ops::Range<usize>,
     ) -> Ordering {
-        let by_column = |number: usize| match (a.key(number), b.key(number)) {
-            (Some(a), Some(b)) => self.columns[number].domain.order_keys(&a, &b),
-            (a, b) => a.is_none().cmp(&b.is_none()),
-        };
+        let by_column =
+            |number: usize| match (self.layout.key(a, number), self.layout.key(b, number)) {
+                (Some(a), Some(b)) => self.columns[number].domain.order_keys(&a, &b),
+                (a, b) => a.is_none().cmp(&b.is_none()),
+            };
         columns
             .find_map(|number| Some(by_column(number)).filter(|order| order.is_ne()))
             .unwrap_or(Ordering::Equal)
     }
 }
 
-impl Order for Native<'_> {
+impl<L: Layout> Order for Native<'_, L> {
     #[inline(always)]
     fn write_key(&self, tuple: Record, limit: usize, key: &mut Bytes) {
-        self.write_sort_key(Tuple(tuple.bytes()), 0, limit, key);
+        match self.layout.is_oversized(Tuple(tuple.bytes())) {
+            true => key.push(OVERSIZED),
+            false => self.write_sort_key(Tuple(tuple.bytes()), 0, limit, key),
+        }
     }
 
     #[inline]
     fn compare(&self, a: Record, b: Record) -> Ordering {
         let (a, b) = (Tuple(a.bytes()), Tuple(b.bytes()));
-        self.compare_columns(a, b, 0..self.columns.len()).then_with(|| a.tid().cmp(&b.tid()))
+        let order = match [a, b].map(|tuple| self.layout.is_oversized(tuple)) {
+            [false, false] => self.compare_columns(a, b, 0..self.columns.len()),
+            [a, b] => a.cmp(&b),
+        };
+        order.then_with(|| a.tid().cmp(&b.tid()))
     }
 
     fn is_guess(&self) -> bool {
@@ -93,34 +108,35 @@ impl Order for Native<'_> {
     }
 }
 
-impl Recipe for Native<'_> {
-    type Space = TupleBuilder;
+impl<L: Layout> Recipe for Native<'_, L> {
+    /// With the length of the last tuple.
+    type Space = (TupleBuilder, usize);
 
-    fn space(&self, memory: &mut usize) -> TupleBuilder {
+    fn space(&self, memory: &mut usize) -> Self::Space {
         if self.columns.iter().any(|column| column.domain.family != Family::Scalar) {
             *memory -= slab_size::share_of(*memory);
         }
-        TupleBuilder::default()
+        Default::default()
     }
 
     #[inline]
     fn encode(
         &self,
         Scanned { row, tid, .. }: Scanned,
-        tuple: &mut TupleBuilder,
+        (builder, length): &mut Self::Space,
         scratch: &mut Scratch,
         sorter: &mut Sorter,
     ) {
-        scratch.run(|| {
-            Column::write_row(self.columns, row, tuple);
-            tuple.finish(self.index, tid, Some(row));
-        });
-        sorter.push(self, tuple.tuple().0);
+        let core = &self.core;
+        let Tuple(tuple) =
+            scratch.lend(|memory| self.layout.leaf(Tools { core, builder, memory }, row, tid));
+        *length = tuple.len();
+        sorter.push(self, tuple);
     }
 }
 
-impl Measured for Native<'_> {
-    fn last_length(tuple: &TupleBuilder) -> usize {
-        tuple.tuple().0.len()
+impl<L: Layout> Measured for Native<'_, L> {
+    fn last_length(space: &Self::Space) -> usize {
+        space.1
     }
 }

@@ -1,12 +1,12 @@
 //! Fills pages from a sorted stream, and decides where each one ends.
 
-use brisk_keys::{Domain, Family};
+use brisk_keys::Family;
 use brisk_memory::BigVec;
 
 use super::native::Native;
 use super::slab::Slab;
 use crate::build::{Level, Totals};
-use crate::opclass::Room;
+use crate::gist::layout::{Layout, Tools};
 use crate::pg::BlockNumber;
 use crate::pg::data::memory::Scratch;
 use crate::pg::data::tid::Tid;
@@ -21,8 +21,8 @@ const LONG_RUN_PAGES: usize = 3;
 /// Room for error in the estimate of a level's size, so that it does not cost another level.
 const FANOUT_MARGIN: f64 = 1.05;
 
-pub struct Packer<'a> {
-    layout: &'a Native<'a>,
+pub struct Packer<'a, L> {
+    recipe: &'a Native<'a, L>,
     /// How many bytes of a page to use.
     fill: usize,
     page: PageImage,
@@ -32,15 +32,15 @@ pub struct Packer<'a> {
     fanout: Option<usize>,
     /// The latest key of the first column and the bytes of its tuples, if runs matter.
     run: Option<(BigVec<u8>, usize)>,
-    slab: Option<Slab<'a>>,
+    slab: Option<Slab<'a, L>>,
     scratch: Scratch,
 }
 
-impl<'a> Packer<'a> {
-    fn new(layout: &'a Native, fill: usize, is_leaf: bool, expected: (f64, f64)) -> Self {
+impl<'a, L: Layout> Packer<'a, L> {
+    fn new(recipe: &'a Native<L>, fill: usize, is_leaf: bool, expected: (f64, f64)) -> Self {
         let page = PageImage::new(is_leaf);
         Self {
-            layout,
+            recipe,
             fill,
             page,
             expected,
@@ -51,17 +51,17 @@ impl<'a> Packer<'a> {
         }
     }
 
-    pub fn for_leaves(layout: &'a Native, fill: usize, totals: &Totals) -> Self {
+    pub fn for_leaves(recipe: &'a Native<L>, fill: usize, totals: &Totals) -> Self {
         let (tuples, bytes) = (totals.sorted.records as f64, totals.sorted.bytes as f64);
         let per_page = (fill as f64 / (bytes / tuples + POINTER_BYTES as f64)).floor().max(2.0);
         let pages = tuples / per_page;
         let has_runs =
-            layout.columns.len() > 1 && layout.columns[0].domain.family == Family::Scalar;
+            recipe.columns.len() > 1 && recipe.columns[0].domain.family == Family::Scalar;
         Self {
             fanout: Some(usize::MAX),
             run: has_runs.then(Default::default),
-            slab: Slab::new(layout, pages),
-            ..Self::new(layout, fill, true, (tuples, pages))
+            slab: Slab::new(recipe, pages),
+            ..Self::new(recipe, fill, true, (tuples, pages))
         }
     }
 
@@ -78,18 +78,24 @@ impl<'a> Packer<'a> {
         fanout as usize
     }
 
-    /// Whether `tuple` follows a long run.
+    /// Whether `tuple` starts a value of the first column that should not share the page.
     #[inline]
-    fn ends_long_run(&mut self, tuple: Tuple, bytes: usize) -> bool {
+    fn ends_run(&mut self, tuple: Tuple, bytes: usize) -> bool {
         let Some((value, length)) = &mut self.run else { return false };
-        let key = tuple.key(0).unwrap_or_default();
+        let key = self.recipe.layout.key(tuple, 0);
+        let key = key.as_deref().unwrap_or_default();
         if *key == **value {
             *length += bytes;
             return false;
         }
         value.clear();
-        value.extend_from_slice(&key);
-        std::mem::replace(length, bytes) >= LONG_RUN_PAGES * self.fill
+        value.extend_from_slice(key);
+        let last = std::mem::replace(length, bytes);
+        match L::KEEPS_VALUES_WHOLE {
+            // The next value is likely to take as much as the last.
+            true => last > 0 && self.page.page().used() + last > self.fill,
+            false => last >= LONG_RUN_PAGES * self.fill,
+        }
     }
 
     fn end_page(&mut self, full: &mut Vec<PageImage>) {
@@ -102,7 +108,7 @@ impl<'a> Packer<'a> {
     }
 }
 
-impl Level for Packer<'_> {
+impl<L: Layout> Level for Packer<'_, L> {
     type Image = PageImage;
     const LINK: Option<fn(&mut PageImage, BlockNumber)> = None;
 
@@ -119,7 +125,7 @@ impl Level for Packer<'_> {
         let (count, needed) = (self.page.page().len(), self.page.page().used() + bytes);
         // Two tuples go on a page whatever the fillfactor, or the tree would never narrow.
         let is_full = needed > CAPACITY || (count >= 2 && (needed > self.fill || count >= fanout));
-        if self.ends_long_run(tuple, bytes) || is_full {
+        if self.ends_run(tuple, bytes) || is_full {
             self.end_page(full);
         }
         self.page.push(tuple);
@@ -134,32 +140,12 @@ impl Level for Packer<'_> {
 
     fn downlink(&mut self, image: &PageImage, block: BlockNumber) -> Vec<u8> {
         let (page, tid) = (image.page(), Tid::downlink(block));
-        let (columns, mut downlink) = (self.layout.columns, TupleBuilder::default());
-        downlink.start();
-        let (mut keys, mut room) = (Vec::with_capacity(page.len()), Room::default());
-        for (number, column) in columns.iter().enumerate() {
-            keys.clear();
-            let mut present = page.tuples().filter_map(|tuple| tuple.key(number));
-            let Domain { family, comparator, .. } = column.domain;
-            if page.is_leaf() && number == 0 && family == Family::Scalar && comparator.is_none() {
-                // Such keys are in order, so the two at each end give the hull.
-                keys.extend(present.by_ref().take(2));
-                keys.extend(present.rev().take(2));
-            } else {
-                keys.extend(present);
-            }
-            if keys.is_empty() {
-                downlink.push_null();
-                continue;
-            }
-            let (place, keys) = ((self.layout.index, number), keys.iter().map(|key| &**key));
-            downlink.push_key(|out| room.write_union(place, &column.domain, keys, out));
-        }
-        self.scratch.run(|| downlink.finish(self.layout.index, tid, None));
-        downlink.tuple().0.to_vec()
+        let (Native { layout, core, .. }, builder) = (self.recipe, &mut TupleBuilder::default());
+        self.scratch
+            .lend(|memory| layout.downlink(Tools { core, builder, memory }, page, tid).0.to_vec())
     }
 
     fn above(&self) -> Self {
-        Self::new(self.layout, self.fill, false, (self.expected.1, 1.0))
+        Self::new(self.recipe, self.fill, false, (self.expected.1, 1.0))
     }
 }

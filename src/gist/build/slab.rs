@@ -13,6 +13,7 @@ use brisk_sort::Order;
 
 use super::native::Native;
 use super::slab_size;
+use crate::gist::layout::Layout;
 use crate::pg::OffsetNumber;
 use crate::pg::data::tuple::Tuple;
 use crate::pg::ffi::interrupts::check_for_interrupts;
@@ -22,8 +23,8 @@ use crate::pg::storage::page::{POINTER_BYTES, Page, PageImage};
 /// A word that orders as a tuple does, except that it may tie, and the tuple's page and offset.
 type Item = (u64, u16, OffsetNumber);
 
-pub struct Slab<'a> {
-    layout: &'a Native<'a>,
+pub struct Slab<'a, L> {
+    recipe: &'a Native<'a, L>,
     /// The first range column.
     column: usize,
     max_pages: usize,
@@ -32,21 +33,26 @@ pub struct Slab<'a> {
     reach: SpanSet,
 }
 
-impl<'a> Slab<'a> {
+impl<'a, L: Layout> Slab<'a, L> {
     /// `None` if no column is a range.
-    pub fn new(layout: &'a Native, leaves: f64) -> Option<Self> {
+    pub fn new(recipe: &'a Native<L>, leaves: f64) -> Option<Self> {
         let column =
-            layout.columns.iter().position(|column| column.domain.family != Family::Scalar)?;
+            recipe.columns.iter().position(|column| column.domain.family != Family::Scalar)?;
         let max_pages = slab_size::max_pages(leaves);
-        Some(Self { layout, column, max_pages, pages: Vec::new(), reach: SpanSet::default() })
+        Some(Self { recipe, column, max_pages, pages: Vec::new(), reach: SpanSet::default() })
     }
 
     fn domain(&self) -> &'a Domain {
-        &self.layout.columns[self.column].domain
+        &self.recipe.columns[self.column].domain
+    }
+
+    #[inline]
+    fn key<'t>(&self, tuple: Tuple<'t>) -> Option<L::Key<'t>> {
+        self.recipe.layout.key(tuple, self.column)
     }
 
     fn is_last_column(&self) -> bool {
-        self.column + 1 == self.layout.columns.len()
+        self.column + 1 == self.recipe.columns.len()
     }
 
     pub fn add(&mut self, page: PageImage, full: &mut Vec<PageImage>) {
@@ -60,14 +66,14 @@ impl<'a> Slab<'a> {
     /// Whether two tuples agree on the earlier columns and on the class of their ranges.
     fn are_alike(&self, a: Tuple, b: Tuple) -> bool {
         let class = |tuple: Tuple| {
-            tuple.key(self.column).map(|key| self.domain().class(self.domain().key(&key).extent()))
+            self.key(tuple).map(|key| self.domain().class(self.domain().key(&key).extent()))
         };
-        self.layout.compare_columns(a, b, 0..self.column).is_eq() && class(a) == class(b)
+        self.recipe.compare_columns(a, b, 0..self.column).is_eq() && class(a) == class(b)
     }
 
     fn takes(&self, page: Page) -> bool {
         let (domain, last) = (self.domain(), last_tuple(page));
-        let Some((reach, key)) = self.reach.hull().zip(last.key(self.column)) else { return false };
+        let Some((reach, key)) = self.reach.hull().zip(self.key(last)) else { return false };
         self.pages.len() < self.max_pages
             && self.are_alike(self.pages[0].page().tuple(1), last)
             && domain
@@ -85,7 +91,7 @@ impl<'a> Slab<'a> {
             return;
         }
         let domain = self.domain();
-        let keys: Vec<_> = first.tuples().filter_map(|tuple| tuple.key(self.column)).collect();
+        let keys: Vec<_> = first.tuples().filter_map(|tuple| self.key(tuple)).collect();
         let ends = keys.iter().filter_map(|key| Some(domain.key(key).extent().span?.hi));
         let order = |a: &Point, b: &Point| domain.order(*a, *b);
         let end = if self.is_last_column() {
@@ -123,7 +129,7 @@ impl<'a> Slab<'a> {
 
     fn by_upper_bound(&self, pages: &[PageImage]) -> BigVec<Item> {
         let domain = self.domain();
-        let key = |tuple| Tuple::key(tuple, self.column);
+        let key = |tuple| self.key(tuple);
         let mut items = list(pages, |tuple| match end_of(domain, key(tuple).as_deref()) {
             Point { place: Place::Last, .. } => u64::MAX,
             _ if domain.comparator.is_some() => 0,
@@ -139,19 +145,19 @@ impl<'a> Slab<'a> {
     }
 
     fn by_later_columns(&self, pages: &[PageImage]) -> BigVec<Item> {
-        let (later, mut key) = (self.column + 1..self.layout.columns.len(), Bytes::new());
+        let (later, mut key) = (self.column + 1..self.recipe.columns.len(), Bytes::new());
         let mut items = list(pages, |tuple| {
             key.clear();
-            self.layout.write_sort_key(tuple, later.start, size_of::<u64>(), &mut key);
+            self.recipe.write_sort_key(tuple, later.start, size_of::<u64>(), &mut key);
             leading_word(&key)
         });
         let compare = |a: &Item, b: &Item| {
             check_for_interrupts();
             let [a, b] = [a, b].map(|item| tuple_of(pages, item));
-            self.layout.compare_columns(a, b, later.clone()).then_with(|| a.tid().cmp(&b.tid()))
+            self.recipe.compare_columns(a, b, later.clone()).then_with(|| a.tid().cmp(&b.tid()))
         };
         sort(&mut items, compare);
-        if self.layout.is_guess() {
+        if self.recipe.is_guess() {
             items.sort_unstable_by(compare);
         }
         items

@@ -6,12 +6,11 @@
 //! row, and a set bit means that the row is visible to all. Every other match is looked up in the
 //! heap before it is returned.
 
-use brisk_keys::Family;
 use brisk_keys::distance::Distance;
 use brisk_memory::BigVec;
 
 use super::visit::{Distances, Visit};
-use crate::opclass::Column;
+use crate::gist::layout::Layout;
 use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::Tuple;
 use crate::pg::exec::index_only::{IndexOnly, Visibility};
@@ -171,13 +170,13 @@ impl Matches {
         self.matches[self.taken].recheck
     }
 
-    /// Hands the next match to the executor, unless it turns out to be invisible. `columns` are
-    /// those of the tuples, if they were kept.
+    /// Hands the next match to the executor, unless it turns out to be invisible. The layout is
+    /// that of the tuples, if they were kept.
     #[inline]
     pub fn deliver(
         &mut self,
         scan: &mut ScanDesc,
-        columns: &[Column],
+        layout: &impl Layout,
         index_only: Option<&mut IndexOnly>,
     ) -> bool {
         let found = &self.matches[self.taken];
@@ -186,11 +185,7 @@ impl Matches {
         let Some(index_only) = index_only else { return true };
 
         let tuple = found.tuple(&self.tuples);
-        let has_values = !tuple.0.is_empty()
-            && columns.iter().enumerate().all(|(number, Column { domain, .. })| {
-                domain.family != Family::Multirange
-                    || tuple.key(number).is_none_or(|key| domain.key(&key).is_exact())
-            });
+        let has_values = !tuple.0.is_empty() && layout.has_values(tuple);
         if !(found.is_all_visible && has_values) {
             match index_only.fetch(scan, found.tid) {
                 Visibility::Visible => {}
@@ -203,10 +198,8 @@ impl Matches {
         }
         if has_values {
             index_only.return_values(scan, |memory| {
-                let value = move |(number, column): (usize, &Column)| {
-                    tuple.key(number).map(|key| column.read_value(&key, memory))
-                };
-                columns.iter().enumerate().map(value).chain(tuple.included(scan.index, memory))
+                let value = move |column| layout.value(tuple, column, memory);
+                (0..layout.columns().len()).map(value).chain(tuple.included(scan.index, memory))
             });
         } else {
             index_only.return_fetched(scan);

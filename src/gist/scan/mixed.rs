@@ -14,6 +14,7 @@ use super::matches::{Matches, Recheck};
 use super::survivors::{Survivors, Table, Tables};
 use super::visit::Distances;
 use super::walk::Search;
+use crate::gist::layout::Own;
 use crate::opclass::Column;
 use crate::pg::data::memory::{Memory, Scratch};
 use crate::pg::exec::index_only::IndexOnly;
@@ -305,6 +306,6 @@ impl Search for Mixed<'_> {
             let doubles = distances.iter().map(|distance| distance.to_double());
             self.ranking.report(scan, doubles, matches.next_recheck().distances);
         }
-        matches.deliver(scan, &[], index_only)
+        matches.deliver(scan, &Own::default(), index_only)
     }
 }

@@ -1,5 +1,5 @@
-//! Index scans: ours where every column has one of our opclasses or a condition has a list, and
-//! core's otherwise.
+//! Index scans: ours where we can read every column's keys or a condition has a list, and core's
+//! otherwise.
 
 mod fallback;
 mod matches;
@@ -14,6 +14,7 @@ use self::fallback::Fallback;
 use self::mixed::Mixed;
 use self::native::Native;
 use self::walk::Walk;
+use super::layout::{Own, Stock};
 use crate::opclass::Column;
 use crate::pg::exec::index_only::IndexOnly;
 use crate::pg::exec::index_scan::{Bitmap, ScanDesc, ScanKey};
@@ -27,7 +28,8 @@ pub struct Scan<'a> {
 
 #[allow(clippy::large_enum_variant, reason = "the scan is on the heap, and nearly always native")]
 enum Engine<'a> {
-    Native(Walk<Native>),
+    Own(Walk<Native<Own>>),
+    Stock(Walk<Native<Stock>>),
     /// The choice between the next two waits for the conditions.
     Undecided,
     Mixed(Box<Walk<Mixed<'a>>>),
@@ -53,11 +55,12 @@ impl<'a> Engine<'a> {
 
 impl<'a> method::Scan<'a> for Scan<'a> {
     fn begin(scan: &ScanDesc<'a>) -> Self {
-        let engine = match Column::all_of_index(scan.index) {
-            Some(columns) if settings::ENABLE_GIST_SCAN.get() => {
-                Engine::Native(Walk::new(Native::new(columns)))
-            }
-            _ => Engine::Undecided,
+        let engine = if scan.index.stock_method().is_some() {
+            let layout = Stock::of_index(scan.index).expect("other scans are left to core");
+            Engine::Stock(Walk::new(Native::new(layout)))
+        } else {
+            let layout = Own::of_index(scan.index).filter(|_| settings::ENABLE_GIST_SCAN.get());
+            layout.map_or(Engine::Undecided, |layout| Engine::Own(Walk::new(Native::new(layout))))
         };
         Self { engine, index_only: None }
     }
@@ -67,7 +70,8 @@ impl<'a> method::Scan<'a> for Scan<'a> {
             self.index_only = Some(IndexOnly::new(scan));
         }
         match &mut self.engine {
-            Engine::Native(walk) => walk.restart(scan),
+            Engine::Own(walk) => walk.restart(scan),
+            Engine::Stock(walk) => walk.restart(scan),
             Engine::Mixed(walk) => walk.restart(scan),
             Engine::Fallback(fallback) => fallback.restart(scan),
             Engine::Undecided => {
@@ -80,7 +84,8 @@ impl<'a> method::Scan<'a> for Scan<'a> {
     #[inline]
     fn next(&mut self, scan: &mut ScanDesc) -> bool {
         match &mut self.engine {
-            Engine::Native(walk) => walk.next(scan, self.index_only.as_mut()),
+            Engine::Own(walk) => walk.next(scan, self.index_only.as_mut()),
+            Engine::Stock(walk) => walk.next(scan, self.index_only.as_mut()),
             Engine::Mixed(walk) => walk.next(scan, self.index_only.as_mut()),
             Engine::Fallback(fallback) => fallback.next(scan, self.index_only.as_mut()),
             Engine::Undecided => unreachable!("a scan is started before it is read"),
@@ -89,7 +94,8 @@ impl<'a> method::Scan<'a> for Scan<'a> {
 
     fn fill(&mut self, scan: &ScanDesc, bitmap: &mut Bitmap) {
         match &mut self.engine {
-            Engine::Native(walk) => walk.fill(scan, bitmap),
+            Engine::Own(walk) => walk.fill(scan, bitmap),
+            Engine::Stock(walk) => walk.fill(scan, bitmap),
             Engine::Mixed(walk) => walk.fill(scan, bitmap),
             Engine::Fallback(fallback) => fallback.fill(bitmap),
             Engine::Undecided => unreachable!("a scan is started before it is read"),
@@ -98,7 +104,8 @@ impl<'a> method::Scan<'a> for Scan<'a> {
 
     fn end(&mut self, scan: &ScanDesc) {
         match &mut self.engine {
-            Engine::Native(walk) => walk.end(scan),
+            Engine::Own(walk) => walk.end(scan),
+            Engine::Stock(walk) => walk.end(scan),
             Engine::Mixed(walk) => walk.end(scan),
             Engine::Fallback(_) | Engine::Undecided => {}
         }

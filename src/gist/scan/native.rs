@@ -1,4 +1,4 @@
-//! The search of an index whose opclasses are all ours, which tests tuples in place.
+//! The search of an index all of whose keys we can read, which tests tuples in place.
 
 use brisk_keys::distance::{Distance, Origin};
 use brisk_keys::{Query, Verdict};
@@ -7,8 +7,8 @@ use brisk_memory::BigVec;
 use super::matches::{Matches, Recheck};
 use super::visit::Distances;
 use super::walk::Search;
+use crate::gist::layout::Layout;
 use crate::gist::sieve::Sieve;
-use crate::opclass::Columns;
 use crate::pg::data::memory::Scratch;
 use crate::pg::data::tuple::Tuple;
 use crate::pg::exec::index_only::IndexOnly;
@@ -27,8 +27,8 @@ enum Test {
     Query(Query),
 }
 
-pub struct Native {
-    columns: Columns,
+pub struct Native<L> {
+    layout: L,
     scratch: Scratch,
     sieve: Sieve,
     tests: BigVec<(usize, Test)>,
@@ -38,11 +38,11 @@ pub struct Native {
     candidates: Vec<OffsetNumber>,
 }
 
-impl Native {
-    pub fn new(columns: Columns) -> Self {
+impl<L: Layout> Native<L> {
+    pub fn new(layout: L) -> Self {
         let (sieve, tests, origins) = Default::default();
         let (scratch, candidates) = (Scratch::new(), Vec::with_capacity(64));
-        Self { columns, scratch, sieve, tests, origins, is_slow: false, candidates }
+        Self { layout, scratch, sieve, tests, origins, is_slow: false, candidates }
     }
 
     /// Whether a match may lie below `downlink`. Its keys leave NULLs out of account.
@@ -50,9 +50,9 @@ impl Native {
     fn reaches(&self, downlink: Tuple) -> bool {
         self.tests.iter().all(|(column, test)| match test {
             Test::IsNull => true,
-            Test::IsNotNull => downlink.key(*column).is_some(),
-            Test::Query(query) => downlink.key(*column).is_some_and(|key| {
-                let domain = &self.columns[*column].domain;
+            Test::IsNotNull => self.layout.key(downlink, *column).is_some(),
+            Test::Query(query) => self.layout.key(downlink, *column).is_some_and(|key| {
+                let domain = &self.layout.columns()[*column].domain;
                 query.reaches(domain, domain.key(&key).extent())
             }),
         })
@@ -62,10 +62,12 @@ impl Native {
     fn test(&self, tuple: Tuple) -> Verdict {
         let mut verdict = Verdict::Yes;
         for (column, test) in &self.tests {
-            let domain = &self.columns[*column].domain;
-            verdict = verdict.min(match (test, tuple.key(*column)) {
+            let domain = &self.layout.columns()[*column].domain;
+            verdict = verdict.min(match (test, self.layout.key(tuple, *column)) {
                 (Test::IsNull, None) | (Test::IsNotNull, Some(_)) => Verdict::Yes,
-                (Test::Query(query), Some(key)) => query.test(domain, domain.key(&key)),
+                (Test::Query(query), Some(key)) => {
+                    query.test(domain, domain.key(&key)).min(self.layout.best_verdict(*column))
+                }
                 _ => Verdict::No,
             });
             if verdict == Verdict::No {
@@ -77,16 +79,18 @@ impl Native {
 
     /// A leaf tuple's distances, or at most those of the tuples below a downlink.
     fn distances(&self, tuple: Tuple, is_leaf: bool) -> impl Iterator<Item = Distance> {
-        self.origins.iter().map(move |(column, origin)| match (origin, tuple.key(*column)) {
-            (Some(origin), Some(key)) => {
-                origin.to_key(self.columns[*column].domain.key(&key), is_leaf)
+        self.origins.iter().map(move |(column, origin)| {
+            match (origin, self.layout.key(tuple, *column)) {
+                (Some(origin), Some(key)) => {
+                    origin.to_key(self.layout.columns()[*column].domain.key(&key), is_leaf)
+                }
+                _ => Distance::NULL,
             }
-            _ => Distance::NULL,
         })
     }
 }
 
-impl Search for Native {
+impl<L: Layout> Search for Native<L> {
     type Trail = ();
     const REREADS: bool = true;
 
@@ -95,25 +99,21 @@ impl Search for Native {
     }
 
     fn prepare(&mut self, scan: &ScanDesc) -> bool {
-        let Self { columns, scratch, sieve, tests, origins, is_slow, .. } = self;
+        let Self { layout, scratch, sieve, tests, origins, is_slow, .. } = self;
+        let columns = layout.columns();
         sieve.clear();
         tests.clear();
         origins.clear();
         *is_slow = scan.conditions().len() > FEW_TESTS;
         scratch.lend(|memory| {
             for key in scan.conditions() {
-                let (column, strategy, operand_type) =
-                    (&columns[key.column()], key.strategy(), key.operand_type());
+                let column = &columns[key.column()];
                 let test = match scan.operand(key) {
                     Operand::IsNull => Test::IsNull,
                     Operand::IsNotNull => Test::IsNotNull,
                     Operand::Null => return false,
-                    Operand::One(value) => {
-                        Test::Query(column.query(strategy, operand_type, [value].into_iter()))
-                    }
-                    Operand::Any(array) => {
-                        Test::Query(column.query(strategy, operand_type, array.elements(memory)))
-                    }
+                    Operand::One(value) => Test::Query(layout.query(key, [value].into_iter())),
+                    Operand::Any(array) => Test::Query(layout.query(key, array.elements(memory))),
                 };
                 if let Test::Query(query) = &test {
                     if query.is_hopeless() {
@@ -144,7 +144,7 @@ impl Search for Native {
 
     #[inline]
     fn branch(&mut self, page: Page, (): &(), mut follow: impl FnMut(BlockNumber, (), Distances)) {
-        self.sieve.sift(page, &mut self.candidates);
+        self.layout.sift(&self.sieve, page, &mut self.candidates);
         for downlink in self.candidates.iter().rev().map(|&offset| page.tuple(offset)) {
             if self.reaches(downlink) {
                 follow(downlink.tid().block(), (), self.distances(downlink, false).collect());
@@ -154,7 +154,7 @@ impl Search for Native {
 
     #[inline]
     fn gather(&mut self, scan: &ScanDesc, leaf: Page, (): &(), matches: &mut Matches) {
-        self.sieve.sift(leaf, &mut self.candidates);
+        self.layout.sift(&self.sieve, leaf, &mut self.candidates);
         let (skips_dead, keeps_tuples) = (scan.trusts_dead_hints(), scan.is_index_only());
         for &offset in &self.candidates {
             let pointer = leaf.pointer(offset);
@@ -176,6 +176,6 @@ impl Search for Native {
         matches: &mut Matches,
         index_only: Option<&mut IndexOnly>,
     ) -> bool {
-        matches.deliver(scan, &self.columns, index_only)
+        matches.deliver(scan, &self.layout, index_only)
     }
 }

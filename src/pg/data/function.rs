@@ -78,13 +78,25 @@ impl Function {
 
     /// Its name in C, if it is written in that. Only a superuser can declare such a function.
     pub fn symbol(self) -> Option<String> {
+        self.origin().map(|(_, symbol)| symbol)
+    }
+
+    /// The same if it is in the library with this name. A version after the name does not count.
+    pub fn symbol_in(self, library: &str) -> Option<String> {
+        let (path, symbol) = self.origin()?;
+        (path?.rsplit('/').next()?.split(['-', '.']).next()? == library).then_some(symbol)
+    }
+
+    /// Its library, unless it is the server's own, and its name in C.
+    fn origin(self) -> Option<(Option<String>, String)> {
         let (mut library, mut symbol) = (std::ptr::null_mut(), std::ptr::null_mut());
         // SAFETY: as above. The call sets both to strings or to null.
-        let symbol = unsafe {
+        let [library, symbol] = unsafe {
             sys::fmgr_symbol(self.0, &mut library, &mut symbol);
-            CStr::from_ptr(symbol.as_ref()?).to_string_lossy()
+            [library, symbol].map(|it| Some(CStr::from_ptr(it.as_ref()?).to_string_lossy().into()))
         };
         // These run a function with a SET clause or SECURITY DEFINER, and one in SQL.
-        (!["fmgr_security_definer", "fmgr_sql"].contains(&&*symbol)).then(|| symbol.into())
+        let is_own = |symbol: &String| !["fmgr_security_definer", "fmgr_sql"].contains(&&**symbol);
+        Some((library, symbol.filter(is_own)?))
     }
 }

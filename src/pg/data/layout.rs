@@ -147,6 +147,17 @@ impl KeyLayout {
     pub fn place(self, at: usize) -> Option<Range<usize>> {
         self.0.length().map(|length| self.0.align(at)..self.0.align(at) + length)
     }
+
+    /// The bytes of the last of a tuple's first columns, any header included. `None` stands for NULL.
+    #[inline(always)]
+    pub fn last_of<'a>(layouts: impl Iterator<Item = Self>, tuple: Tuple<'a>) -> Option<&'a [u8]> {
+        let (mut at, mut bytes) =
+            (if tuple.has_nulls() { HEADER_WITH_NULLS } else { HEADER }, None);
+        for (number, Self(layout)) in layouts.enumerate() {
+            bytes = (!tuple.lacks(number)).then(|| layout.take(tuple.0, &mut at).bytes);
+        }
+        bytes
+    }
 }
 
 /// Reads the columns of a leaf tuple, one after the other.

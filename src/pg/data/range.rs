@@ -34,6 +34,14 @@ pub fn read_plain<const WIDTH: usize>(range: Value) -> Option<Bounds<'static>> {
     })
 }
 
+/// The same for the payload of a key of core's GiST class, and whether empty ranges lie under that key.
+#[inline(always)]
+pub fn read_plain_key<const WIDTH: usize>(payload: &[u8]) -> (Option<Bounds<'static>>, bool) {
+    let (&flags, mut bounds) = payload[OID_BYTES..].split_last().expect("range flags");
+    let has_empty = u32::from(flags) & (sys::RANGE_EMPTY | sys::RANGE_CONTAIN_EMPTY) != 0;
+    (take_plain::<WIDTH>(flags, &mut bounds), has_empty)
+}
+
 /// Takes the finite bounds of a range with these flags from the start of `bounds`.
 #[inline(always)]
 fn take_plain<const WIDTH: usize>(flags: u8, bounds: &mut &[u8]) -> Option<Bounds<'static>> {

@@ -131,14 +131,20 @@ impl<'a> Tuple<'a> {
             };
             end += stored.len();
         }
-        Some(match stored[0] & 3 {
+        Some(Self::payload(stored))
+    }
+
+    /// That of a varlena in a tuple.
+    #[inline]
+    pub fn payload(stored: &[u8]) -> Cow<'_, [u8]> {
+        match stored[0] & 3 {
             UNCOMPRESSED => Cow::Borrowed(&stored[4..]),
             COMPRESSED => Cow::Owned(
                 Value::stored_in(Aligned::new(&[stored]).bytes(), Storage::Varlena)
                     .with_varlena(|payload| BigVec::from(payload).into()),
             ),
             _ => Cow::Borrowed(&stored[1..]),
-        })
+        }
     }
 
     /// The INCLUDE columns of a leaf tuple of `index`.

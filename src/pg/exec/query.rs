@@ -1,7 +1,10 @@
 //! A query whose plan is about to run.
 
+use std::ffi::c_void;
+
 use super::insertion::Reader;
-use crate::pg::ffi::sys;
+use crate::pg::ffi::guard::{guard, pg_guard_ffi_boundary};
+use crate::pg::ffi::{bare, sys};
 use crate::pg::relation::index::Index;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +81,52 @@ impl RunningQuery {
     pub fn snapshot(&self) -> Reader {
         // SAFETY: the query is live.
         unsafe { Reader::of_snapshot((*self.raw).snapshot) }
+    }
+
+    /// Whether this is its first run. A cursor has one for each FETCH.
+    #[inline]
+    pub fn is_first_run(&self) -> bool {
+        // SAFETY: the query is live.
+        unsafe { !(*self.raw).already_executed }
+    }
+
+    /// Whether its top node stores rows in the partitions of a table.
+    #[inline]
+    pub fn routes_rows(&self) -> bool {
+        // SAFETY: the top node has opened its target.
+        self.top().is_some_and(|top| unsafe { !(*top).mt_partition_tuple_routing.is_null() })
+    }
+
+    /// Visits the indexes that its plan scans, other than B-trees.
+    #[inline]
+    pub fn for_each_scanned_index(&self, visit: fn(&Index)) {
+        unsafe extern "C-unwind" fn node(state: *mut sys::PlanState, visit: *mut c_void) -> bool {
+            // SAFETY: the node has been started, and its tag gives its type. The other argument is the one
+            // below. An error in the server's walk jumps over this frame, which holds nothing to drop.
+            unsafe {
+                let index = match (*state).type_ {
+                    sys::NodeTag::T_IndexScanState => {
+                        (*state.cast::<sys::IndexScanState>()).iss_RelationDesc
+                    }
+                    sys::NodeTag::T_IndexOnlyScanState => {
+                        (*state.cast::<sys::IndexOnlyScanState>()).ioss_RelationDesc
+                    }
+                    sys::NodeTag::T_BitmapIndexScanState => {
+                        (*state.cast::<sys::BitmapIndexScanState>()).biss_RelationDesc
+                    }
+                    _ => std::ptr::null_mut(),
+                };
+                if !index.is_null() && (*(*index).rd_rel).relam != sys::BTREE_AM_OID {
+                    guard(|| (*visit.cast::<fn(&Index)>())(&Index::new(index)));
+                }
+                bare::brisk_walk_plan(state, Some(node), visit)
+            }
+        }
+        // SAFETY: the query has been started.
+        unsafe {
+            let (top, visit) = ((*self.raw).planstate, (&raw const visit).cast_mut().cast());
+            pg_guard_ffi_boundary(|| node(top, visit));
+        }
     }
 
     /// Its top node, if that changes rows and no other does.

@@ -14,6 +14,7 @@ use crate::pg::data::row::Row;
 use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::{HEADER, Tuple};
 use crate::pg::data::value::{Storage, Value};
+use crate::pg::exec::insertion::Insertion;
 use crate::pg::ffi::{bare, sys};
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
@@ -29,6 +30,12 @@ pub struct Options {
     pub has_list: bool,
     /// In bytes.
     pub list_limit: usize,
+}
+
+/// Whether `gin_fuzzy_search_limit` has searches drop some of their rows.
+pub fn is_search_fuzzy() -> bool {
+    // SAFETY: settings are only written by this thread.
+    unsafe { sys::GinFuzzySearchLimit > 0 }
 }
 
 /// The support functions of one index.
@@ -52,6 +59,24 @@ impl<'a> Gin<'a> {
                 sys::MemoryContextAlloc(memory.memory().raw(), size_of::<sys::GinState>()).cast();
             memory.memory().enter(|| sys::initGinState(state, index.0));
             Self { _memory: Some(Rc::new(memory)), ..Self::from_raw(state, index) }
+        }
+    }
+
+    /// For an index of the stock method. Core's insert keeps the same state in the same place, so the two
+    /// may take turns within a statement.
+    pub fn of_insertion(insertion: &'a Insertion) -> Self {
+        let (index, info) = (insertion.index, insertion.info);
+        assert!(index.stock_method() == Some(StockMethod::Gin) && !info.is_null());
+        // SAFETY: `ii_AmCache` is null or that state, and lasts as long as `ii_Context`.
+        unsafe {
+            if (*info).ii_AmCache.is_null() {
+                (*info).ii_AmCache = Memory::new((*info).ii_Context).enter(|| {
+                    let state = sys::palloc(size_of::<sys::GinState>());
+                    sys::initGinState(state.cast(), index.0);
+                    state
+                });
+            }
+            Self::from_raw((*info).ii_AmCache.cast(), index)
         }
     }
 
@@ -102,6 +127,17 @@ impl<'a> Gin<'a> {
         unsafe { (*self.state).comparePartialFn[column].fn_oid }
     }
 
+    /// The function that says whether a row with certain keys matches.
+    pub fn judge(&self, column: usize) -> Oid {
+        assert!(column < self.index.columns());
+        // SAFETY: the state is live, and starts as zeros.
+        let (ternary, binary) = unsafe {
+            let state = &*self.state;
+            (state.triConsistentFn[column].fn_oid, state.consistentFn[column].fn_oid)
+        };
+        if ternary == sys::InvalidOid { binary } else { ternary }
+    }
+
     /// Visits the keys of a row. One may come more than once.
     #[inline(always)]
     pub fn extract(&self, row: Row, mut visit: impl FnMut(Key)) {
@@ -121,6 +157,34 @@ impl<'a> Gin<'a> {
                 let category = if is_null { sys::GIN_CAT_NULL_KEY } else { category };
                 // SAFETY: the key is one of this column.
                 visit(unsafe { Key::from_datum(column, category as i32, key, storage) });
+            }
+        }
+    }
+
+    /// The same with each key once, which takes a sort. Allocates in the current memory context.
+    pub fn extract_distinct(&self, row: Row, mut visit: impl FnMut(Key)) {
+        let (values, nulls) = row.of(self.index.0);
+        for (column, &(storage, _)) in self.columns.iter().enumerate() {
+            let (number, mut count, mut categories) = (column as u16 + 1, 0, ptr::null_mut());
+            // SAFETY: the value is one of this column. Both arrays have `count` items for its keys.
+            unsafe {
+                let (value, is_null) = (values[column], nulls[column]);
+                let keys = sys::ginExtractEntries(
+                    self.state,
+                    number,
+                    value,
+                    is_null,
+                    &mut count,
+                    &mut categories,
+                );
+                for at in 0..count as usize {
+                    visit(Key::from_datum(
+                        column,
+                        (*categories.add(at)).into(),
+                        *keys.add(at),
+                        storage,
+                    ));
+                }
             }
         }
     }

@@ -4,9 +4,11 @@ use brisk_keys::Bytes;
 
 use super::calls::Gin;
 use super::key::Key;
+use crate::pg::data::descriptor;
 use crate::pg::data::memory::{Aligned, Memory};
 use crate::pg::data::value::{Storage, Value};
 use crate::pg::ffi::error::{Code, Error};
+use crate::pg::relation::index::Index;
 
 /// The server never compresses a value this short.
 const SHORT_KEY: usize = 500;
@@ -19,8 +21,15 @@ const STORED: u8 = 0x40;
 pub struct Images(smallvec::SmallVec<[(Storage, usize); 2]>);
 
 impl Images {
+    /// Whether the index's keys have images. C strings have none.
+    pub fn exist_for(index: &Index) -> bool {
+        // SAFETY: the index is open.
+        let storage = |column| unsafe { descriptor::storage(index.descriptor(), column) };
+        (0..index.columns()).all(|column| storage(column) != Storage::CString)
+    }
+
     pub fn new(gin: &Gin) -> Self {
-        if gin.columns.iter().any(|&(storage, _)| storage == Storage::CString) {
+        if !Self::exist_for(gin.index) {
             let message = format!("index {} has keys that are C strings", gin.index);
             Error::new(Code::ERRCODE_FEATURE_NOT_SUPPORTED, message).hint("Use gin.").raise();
         }

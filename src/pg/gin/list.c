@@ -112,12 +112,22 @@ write_chain(Relation index, IndexTuple *tuples, int count, GinMetaPageData *chai
 	}
 }
 
+/* Before PostgreSQL 11, a metapage's header did not count its contents as used. */
+static void
+dirty_meta(Buffer meta)
+{
+	Page		page = BufferGetPage(meta);
+
+	((PageHeader) page)->pd_lower = (char *) (GinPageGetMeta(page) + 1) - page;
+	MarkBufferDirty(meta);
+}
+
 /* Ends a change to the metapage, and to the tail if that is valid, and releases both. */
 static void
 finish_update(Relation index, Buffer meta, Buffer tail, ginxlogUpdateMeta *record, char *tuples,
 			  Size length, XLogRecPtr lsn)
 {
-	MarkBufferDirty(meta);
+	dirty_meta(meta);
 	if (BufferIsValid(tail))
 		MarkBufferDirty(tail);
 	if (lsn == InvalidXLogRecPtr)
@@ -218,12 +228,11 @@ brisk_gin_seal(Relation index, BlockNumber *head)
 	return pages;
 }
 
-/* Frees up to count sealed pages at the head, as many as one record takes, and returns how many. */
-BlockNumber
-brisk_gin_shorten(Relation index, BlockNumber count)
+/* Frees up to count pages at the head, as many as one record takes, and returns how many. */
+static BlockNumber
+free_pages(Relation index, Buffer meta, BlockNumber count, bool *ends_row)
 {
 	ginxlogDeleteListPages record = {.ndeleted = Min(count, GIN_NDELETE_AT_ONCE)};
-	Buffer		meta = lock_block(index, GIN_METAPAGE_BLKNO);
 	GinMetaPageData *list = &record.metadata;
 	Buffer		buffers[GIN_NDELETE_AT_ONCE];
 	BlockNumber blocks[GIN_NDELETE_AT_ONCE];
@@ -242,6 +251,7 @@ brisk_gin_shorten(Relation index, BlockNumber count)
 		list->head = page->rightlink;
 		list->nPendingPages--;
 		list->nPendingHeapTuples -= page->maxoff;
+		*ends_row = (page->flags & GIN_LIST_FULLROW) != 0;
 	}
 	if (list->head == InvalidBlockNumber)
 		list->tail = InvalidBlockNumber;
@@ -250,7 +260,7 @@ brisk_gin_shorten(Relation index, BlockNumber count)
 
 	lsn = begin_change(index);
 	*GinPageGetMeta(BufferGetPage(meta)) = *list;
-	MarkBufferDirty(meta);
+	dirty_meta(meta);
 	for (int i = 0; i < record.ndeleted; i++)
 	{
 		GinInitBuffer(buffers[i], GIN_DELETED);
@@ -267,10 +277,27 @@ brisk_gin_shorten(Relation index, BlockNumber count)
 	}
 	for (int i = 0; i < record.ndeleted; i++)
 		finish_page(buffers[i], lsn);
-	finish_page(meta, lsn);
+	PageSetLSN(BufferGetPage(meta), lsn);
 	END_CRIT_SECTION();
 
 	for (int i = 0; i < record.ndeleted; i++)
 		RecordFreeIndexPage(index, blocks[i]);
 	return record.ndeleted;
+}
+
+/*
+ * Frees up to count sealed pages at the head, and returns how many. It keeps the metapage until a row's end,
+ * since core's search would judge the rest of a row as if that were all of it.
+ */
+BlockNumber
+brisk_gin_shorten(Relation index, BlockNumber count)
+{
+	Buffer		meta = lock_block(index, GIN_METAPAGE_BLKNO);
+	BlockNumber freed = 0;
+	bool		ends_row = false;
+
+	while (freed < count && !ends_row)
+		freed += free_pages(index, meta, count - freed, &ends_row);
+	UnlockReleaseBuffer(meta);
+	return freed;
 }

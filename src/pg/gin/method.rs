@@ -1,4 +1,5 @@
-//! An index access method that is core's GIN with our build, insert, search and pending list.
+//! An index access method that is core's GIN with our build, insert, search and pending list, and the
+//! same search for the stock method.
 
 use super::query::Query;
 use crate::pg::BlockNumber;
@@ -6,13 +7,17 @@ use crate::pg::data::memory::{Memory, hand_over};
 use crate::pg::data::value::Value;
 use crate::pg::exec::index_scan::{Bitmap, ScanDesc};
 use crate::pg::ffi::guard::guard;
-use crate::pg::ffi::sys;
+use crate::pg::ffi::{bare, sys};
 use crate::pg::hooks::method::{Builder, Template, routine_like};
+use crate::pg::hooks::swap::swap;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
 
-pub trait Method: Builder {
+pub trait Searches {
     fn search(scan: &ScanDesc, query: &Query, bitmap: &mut Bitmap);
+}
+
+pub trait Method: Builder + Searches {
     /// Comes before each step of VACUUM or ANALYZE, and returns how many pages it has freed. Core then
     /// leaves the pending list alone.
     fn before_vacuum(index: &Index, step: VacuumStep) -> BlockNumber;
@@ -40,7 +45,32 @@ pub fn routine<'a, M: Method>(template: &Template, memory: Memory<'a>) -> Value<
     )
 }
 
-unsafe extern "C-unwind" fn search<M: Method>(
+/// Our search for indexes of the stock method.
+pub trait StockSearches: Searches {
+    /// Comes before each search, and says whether it is to be ours.
+    fn takes(scan: &ScanDesc) -> bool;
+}
+
+/// Returns whether the searches of a stock index now go through `S`.
+pub fn take_searches<S: StockSearches>(index: &Index) -> bool {
+    // SAFETY: ours searches with the state of core's scan, or calls core's.
+    unsafe { swap(index, StockMethod::Gin, |it| &mut it.amgetbitmap, search_or_pass::<S> as _) }
+}
+
+unsafe extern "C-unwind" fn search_or_pass<S: StockSearches>(
+    scan: sys::IndexScanDesc,
+    bitmap: *mut sys::TIDBitmap,
+) -> i64 {
+    // SAFETY: the server is the caller, with a scan that core's GIN began.
+    unsafe {
+        match guard(|| S::takes(&ScanDesc::new(scan))) {
+            true => search::<S>(scan, bitmap),
+            false => bare::gingetbitmap(scan, bitmap),
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn search<M: Searches>(
     scan: sys::IndexScanDesc,
     bitmap: *mut sys::TIDBitmap,
 ) -> i64 {

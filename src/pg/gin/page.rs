@@ -102,12 +102,22 @@ impl<'a> GinPage<'a> {
         self.has(sys::GIN_LIST_FULLROW)
     }
 
-    pub fn list(self) -> List {
+    fn meta(self) -> sys::GinMetaPageData {
         assert_eq!(self.kind(), Kind::Meta);
         // SAFETY: the struct is all integers, and lies within the page.
-        let meta = unsafe {
+        unsafe {
             self.0.bytes()[CONTENTS..].as_ptr().cast::<sys::GinMetaPageData>().read_unaligned()
-        };
+        }
+    }
+
+    /// Whether the metapage says that all lists of items are compressed. An index that was built before
+    /// PostgreSQL 9.4 may have others.
+    pub fn has_current_format(self) -> bool {
+        self.meta().ginVersion == sys::GIN_CURRENT_VERSION as i32
+    }
+
+    pub fn list(self) -> List {
+        let meta = self.meta();
         let rows = meta.nPendingHeapTuples.max(0) as usize;
         List { head: link(meta.head), pages: meta.nPendingPages, rows }
     }

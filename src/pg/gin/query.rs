@@ -115,12 +115,8 @@ impl Condition {
 
     /// The function that [`Query::judge`] asks.
     pub fn judge(&self, gin: &Gin) -> Oid {
-        // SAFETY: the key is live, and the state has both functions for the most columns possible.
-        let (ternary, binary) = unsafe {
-            let column = usize::from((*self.0.get()).attnum) - 1;
-            ((*gin.state).triConsistentFn[column].fn_oid, (*gin.state).consistentFn[column].fn_oid)
-        };
-        if ternary == sys::InvalidOid { binary } else { ternary }
+        // SAFETY: the key is live.
+        gin.judge(usize::from(unsafe { (*self.0.get()).attnum }) - 1)
     }
 
     /// What the operand is made of, if core judges it as a `tsquery`.

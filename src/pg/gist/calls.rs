@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::cmp::Ordering;
 use std::ptr;
 
+use smallvec::SmallVec;
+
 use super::support::Entry;
 use super::tuple::within_limit;
 use crate::pg::OffsetNumber;
@@ -13,6 +15,7 @@ use crate::pg::data::order::SortSupport;
 use crate::pg::data::row::Row;
 use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::{AlignedTuple, Tuple};
+use crate::pg::exec::insertion::Insertion;
 use crate::pg::ffi::guard::guard;
 use crate::pg::ffi::sys;
 use crate::pg::relation::index::Index;
@@ -34,9 +37,9 @@ pub fn build_by_inserts(source: &Source) -> Built {
 /// The support functions of one index.
 pub struct CoreGist<'a> {
     pub(super) state: *mut sys::GISTSTATE,
-    pub(super) index: &'a Index,
-    /// Holds that state, and what the functions remember.
-    _memory: Arena,
+    pub index: &'a Index,
+    /// Holds that state, and what the functions remember, unless a statement does.
+    _memory: Option<Arena>,
 }
 
 /// A copy in the current memory context.
@@ -50,7 +53,25 @@ impl<'a> CoreGist<'a> {
         let memory = Arena::small();
         // SAFETY: the index is open, and has GiST's support functions.
         let state = memory.memory().enter(|| unsafe { sys::initGISTstate(index.0) });
-        Self { state, index, _memory: memory }
+        Self { state, index, _memory: Some(memory) }
+    }
+
+    /// For an index of the stock method. Core's insert keeps the same state in the same place, so the two
+    /// may take turns within a statement.
+    pub fn of_insertion(insertion: &'a Insertion) -> Self {
+        let (index, info) = (insertion.index, insertion.info);
+        assert!(index.stock_method() == Some(StockMethod::Gist) && !info.is_null());
+        // SAFETY: `ii_AmCache` is null or that state, and lasts as long as `ii_Context`.
+        unsafe {
+            if (*info).ii_AmCache.is_null() {
+                (*info).ii_AmCache = Memory::new((*info).ii_Context).enter(|| {
+                    let state = sys::initGISTstate(index.0);
+                    (*state).tempCxt = sys::createTempGistContext();
+                    state.cast()
+                });
+            }
+            Self { state: (*info).ii_AmCache.cast(), index, _memory: None }
+        }
     }
 
     pub fn leaf_tuple<'m>(&self, row: Row, tid: Tid, memory: Memory<'m>) -> Tuple<'m> {
@@ -61,9 +82,15 @@ impl<'a> CoreGist<'a> {
         })
     }
 
-    /// The downlink for a page that is not empty.
-    pub fn downlink<'m>(&self, page: Page, tid: Tid, memory: Memory<'m>) -> Tuple<'m> {
-        let mut tuples: Vec<_> = page.tuples().map(Tuple::raw).collect();
+    /// The downlink that covers one or more aligned tuples.
+    pub fn downlink<'t, 'm>(
+        &self,
+        tuples: impl Iterator<Item = Tuple<'t>>,
+        tid: Tid,
+        memory: Memory<'m>,
+    ) -> Tuple<'m> {
+        let mut tuples: Vec<_> = tuples.map(Tuple::raw).collect();
+        assert!(!tuples.is_empty());
         // SAFETY: the array holds this many tuples of this index, which are only read.
         self.formed(tid, memory, || unsafe {
             sys::gistunion(self.index.0, tuples.as_mut_ptr(), tuples.len() as i32, self.state)
@@ -85,14 +112,25 @@ impl<'a> CoreGist<'a> {
         })
     }
 
-    /// Whether an insert of `tuple` below `downlink` would leave the downlink as it is.
-    pub fn covers(&self, downlink: Tuple, tuple: Tuple) -> bool {
+    /// What an insert of `tuple` below `downlink` would put in the downlink's place, if anything.
+    pub fn widened<'m>(
+        &self,
+        downlink: Tuple,
+        tuple: Tuple,
+        memory: Memory<'m>,
+    ) -> Option<Tuple<'m>> {
         let [downlink, tuple] = [downlink, tuple].map(AlignedTuple::new);
-        // SAFETY: both are aligned tuples of this index.
-        unsafe {
-            sys::gistgetadjusted(self.index.0, downlink.get().raw(), tuple.get().raw(), self.state)
-        }
-        .is_null()
+        let (downlink, tuple) = (downlink.get().raw(), tuple.get().raw());
+        // SAFETY: both are aligned tuples of this index. The result is null, or new in that context.
+        memory.enter(|| unsafe {
+            let wider = sys::gistgetadjusted(self.index.0, downlink, tuple, self.state);
+            (!wider.is_null()).then(|| Tuple::from_raw(wider))
+        })
+    }
+
+    /// Whether such an insert would leave the downlink as it is.
+    pub fn covers(&self, downlink: Tuple, tuple: Tuple) -> bool {
+        Memory::current(|memory| self.widened(downlink, tuple, memory).is_none())
     }
 
     /// A hash of one column of a leaf tuple, the same whether or not it is compressed.
@@ -187,28 +225,27 @@ impl<'a> CoreGist<'a> {
         unsafe { sys::gistdoinsert(self.index.0, aligned(tuple), 0, self.state, table.0, false) }
     }
 
-    /// Core's insert, which on each inner page takes the downlink that `choose` names. Its splits
-    /// follow the picksplit functions alone, with no second thoughts about single tuples.
+    /// Core's insert, which on each inner page takes the downlink that `choose` names. A split asks
+    /// the penalty functions which tuples could go to either page, if it `has_second_thoughts`.
     pub fn insert_guided(
         &mut self,
-        table: &Table,
-        tuple: Tuple,
+        (table, tuple): (&Table, Tuple),
         choose: &dyn Fn(Page) -> OffsetNumber,
+        has_second_thoughts: bool,
     ) {
-        let guide = Guide { choose, chosen: Cell::new(0) };
-        // SAFETY: the state is ours, and only the copy ever points at `guide`.
+        // SAFETY: the state is ours, and only the copy ever points at a guide.
         unsafe {
+            let guide = |column| Guide {
+                choose: (column == 0).then_some(choose),
+                chosen: Cell::new(0),
+                own: has_second_thoughts.then(|| &raw mut (*self.state).penaltyFn[column]),
+            };
+            let guides: SmallVec<[_; 4]> = (0..self.index.key_columns()).map(guide).collect();
             let mut state = self.state.read();
-            for (column, penalty) in
-                state.penaltyFn[..self.index.key_columns()].iter_mut().enumerate()
-            {
+            for (penalty, guide) in state.penaltyFn.iter_mut().zip(&guides) {
                 penalty.fn_addr = Some(guided_penalty);
                 penalty.fn_strict = false;
-                penalty.fn_extra = if column == 0 {
-                    (&raw const guide).cast_mut().cast()
-                } else {
-                    ptr::null_mut()
-                };
+                penalty.fn_extra = ptr::from_ref(guide).cast_mut().cast();
             }
             sys::gistdoinsert(self.index.0, aligned(tuple), 0, &mut state, table.0, false);
             // The other functions may have cached something.
@@ -218,33 +255,46 @@ impl<'a> CoreGist<'a> {
     }
 }
 
+/// Stands in for the penalty function of one column.
 struct Guide<'a> {
-    choose: &'a dyn Fn(Page) -> OffsetNumber,
+    /// The first column makes the choice, and the others are indifferent.
+    choose: Option<&'a dyn Fn(Page) -> OffsetNumber>,
     chosen: Cell<OffsetNumber>,
+    /// The class's function, if a split is to use that. It is strict, and takes keys by reference.
+    own: Option<*mut sys::FmgrInfo>,
 }
 
 unsafe extern "C-unwind" fn guided_penalty(info: sys::FunctionCallInfo) -> sys::Datum {
     let body = || {
         // SAFETY: core calls this as a penalty function, during `insert_guided`.
-        let (subtree, result, guide) = unsafe {
+        let ([subtree, key, result], guide) = unsafe {
             let arguments = (*info).args.as_slice(3);
-            let guide = (*(*info).flinfo).fn_extra.cast::<Guide>().as_ref();
-            (&*arguments[0].value.cast_mut_ptr::<Entry>(), arguments[2].value, guide)
+            ([0, 1, 2].map(|at| arguments[at].value), &*(*(*info).flinfo).fn_extra.cast::<Guide>())
         };
-        let is_free = match (subtree.page(), guide) {
-            // A split asks whether a tuple could go to the other page as well.
-            (None, _) => false,
-            (Some(_), None) => true,
-            (Some(page), Some(guide)) => {
+        // SAFETY: the first two arguments are entries.
+        let entries = [subtree, key].map(|entry| unsafe { &*entry.cast_mut_ptr::<Entry>() });
+        let (free, dear) = (0.0, f32::INFINITY);
+        let penalty = match (entries[0].page(), guide.choose, guide.own) {
+            (None, _, None) => dear,
+            (None, _, Some(own)) => match entries.map(Entry::is_null) {
+                [true, true] => free,
+                // SAFETY: the arguments go on as they came.
+                [false, false] => unsafe {
+                    return sys::FunctionCall3Coll(own, (*info).fncollation, subtree, key, result);
+                },
+                _ => dear,
+            },
+            (Some(_), None, _) => free,
+            (Some(page), Some(choose), _) => {
                 // Core rates a page's downlinks in order, under one lock.
-                if subtree.offset() == 1 {
-                    guide.chosen.set((guide.choose)(page));
+                if entries[0].offset() == 1 {
+                    guide.chosen.set(choose(page));
                 }
-                subtree.offset() == guide.chosen.get()
+                if entries[0].offset() == guide.chosen.get() { free } else { dear }
             }
         };
         // SAFETY: that argument is the place for the penalty.
-        unsafe { result.cast_mut_ptr::<f32>().write(if is_free { 0.0 } else { 1.0 }) };
+        unsafe { result.cast_mut_ptr::<f32>().write(penalty) };
         result
     };
     // SAFETY: the server is the caller.

@@ -1,9 +1,9 @@
 //! What an open GiST index tells, beyond any index.
 
-use std::any::TypeId;
-
-use smallvec::SmallVec;
-
+use crate::pg::data::descriptor;
+use crate::pg::data::function::Function;
+use crate::pg::data::memory::Aligned;
+use crate::pg::data::value::Storage;
 use crate::pg::ffi::sys;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
@@ -16,7 +16,37 @@ pub struct GistOptions {
 
 const DEFAULT_FILLFACTOR: usize = 90;
 
+/// Support functions of a GiST class.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Support {
+    Consistent = sys::GIST_CONSISTENT_PROC,
+    Union = sys::GIST_UNION_PROC,
+    Compress = sys::GIST_COMPRESS_PROC,
+}
+
 impl Index {
+    pub fn gist_function(&self, column: usize, which: Support) -> Option<Function> {
+        assert!(self.is_like(StockMethod::Gist));
+        self.support_function(column, which as u32).map(Function)
+    }
+
+    /// Whether a column's class takes a key with these bytes, of the length that it stores, to equal itself.
+    pub fn finds_same(&self, column: usize, key: &[u8]) -> bool {
+        assert!(self.is_like(StockMethod::Gist) && column < self.key_columns());
+        let (mut copy, mut is_same) = (Aligned::new(&[key]), false);
+        // SAFETY: the index has this column, and the key is checked to be like its own. These are the
+        // function's arguments.
+        unsafe {
+            assert!(descriptor::storage(self.descriptor(), column) == Storage::Fixed(key.len()));
+            let function =
+                sys::index_getprocinfo(self.0, column as i16 + 1, sys::GIST_EQUAL_PROC as u16);
+            let (key, result) = (copy.as_ptr::<u8>().into(), (&raw mut is_same).into());
+            sys::FunctionCall3Coll(function, sys::InvalidOid, key, key, result);
+        }
+        is_same
+    }
+
     /// Whether the union function of a GiST column is the one exported as `symbol`.
     pub fn unites_with(
         &self,
@@ -42,33 +72,6 @@ impl Index {
                 buffering: options.buffering_mode
                     == sys::GistOptBufferingMode::GIST_OPTION_BUFFERING_ON,
             },
-        }
-    }
-
-    /// One `T` for each key column, which the relation cache keeps.
-    #[inline]
-    pub fn cached<T: Copy + 'static>(&self, describe: impl Fn(usize) -> T) -> SmallVec<[T; 2]> {
-        #[repr(C)]
-        struct Cache<T>(TypeId, [T; 0]);
-        const { assert!(align_of::<Cache<T>>() <= sys::MAXIMUM_ALIGNOF as usize) };
-        assert!(self.is_like(StockMethod::Gist));
-        let count = self.key_columns();
-        // SAFETY: core's GiST leaves `rd_amcache` to us, and it starts with the type that it holds. Any
-        // catalog access may free it, so it is copied at once, and set only when `describe` is done.
-        unsafe {
-            let cache = (*self.0).rd_amcache.cast::<Cache<T>>();
-            if !cache.is_null() {
-                assert!((*cache).0 == TypeId::of::<T>(), "an index keeps a single type");
-                let columns = (&raw const (*cache).1).cast();
-                return SmallVec::from_slice(std::slice::from_raw_parts(columns, count));
-            }
-            let columns: SmallVec<[T; 2]> = (0..count).map(describe).collect();
-            let bytes = size_of::<Cache<T>>() + size_of_val(&*columns);
-            let cache = sys::MemoryContextAlloc((*self.0).rd_indexcxt, bytes).cast::<Cache<T>>();
-            (&raw mut (*cache).0).write(TypeId::of::<T>());
-            (&raw mut (*cache).1).cast::<T>().copy_from(columns.as_ptr(), count);
-            (*self.0).rd_amcache = cache.cast();
-            columns
         }
     }
 }

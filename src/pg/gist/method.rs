@@ -13,9 +13,11 @@ use crate::pg::hooks::method::{Builder, Template, routine_like};
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
 
-pub trait Method: Builder {
+pub trait Searches {
     type Scan<'a>: Scan<'a>;
+}
 
+pub trait Method: Builder + Searches {
     /// Whether an index-only scan can return the index's columns.
     fn can_return(index: &Index) -> bool;
 }
@@ -75,16 +77,30 @@ unsafe extern "C-unwind" fn property(
     unsafe { guard(body) }
 }
 
+#[repr(C)]
 struct ScanState<S> {
+    /// Where the state of a scan of core's has a pointer that is never null.
+    mark: usize,
     context: sys::MemoryContext,
     operands: KnownOperands,
     scan: S,
 }
 
+/// Whether one of our functions began the scan.
+///
+/// # Safety
+/// Either that or core's GiST did.
+#[inline]
+pub(super) unsafe fn is_ours(raw: sys::IndexScanDesc) -> bool {
+    const { assert!(std::mem::offset_of!(sys::GISTScanOpaqueData, giststate) == 0) };
+    // SAFETY: as the caller promises.
+    unsafe { *(*raw).opaque.cast::<usize>() == 0 }
+}
+
 /// # Safety
 /// `begin_scan::<M>` made `raw`, and the results last only for one call from the server.
 #[inline]
-unsafe fn open<'a, M: Method>(raw: sys::IndexScanDesc) -> (&'a mut M::Scan<'a>, ScanDesc<'a>) {
+unsafe fn open<'a, M: Searches>(raw: sys::IndexScanDesc) -> (&'a mut M::Scan<'a>, ScanDesc<'a>) {
     // SAFETY: as the caller promises.
     unsafe {
         let ScanState { operands, scan, .. } = &mut *(*raw).opaque.cast();
@@ -92,7 +108,7 @@ unsafe fn open<'a, M: Method>(raw: sys::IndexScanDesc) -> (&'a mut M::Scan<'a>, 
     }
 }
 
-unsafe extern "C-unwind" fn begin_scan<M: Method>(
+pub(super) unsafe extern "C-unwind" fn begin_scan<M: Searches>(
     index: sys::Relation,
     conditions: c_int,
     orderings: c_int,
@@ -116,7 +132,7 @@ unsafe extern "C-unwind" fn begin_scan<M: Method>(
             });
             (*raw).opaque = memory::attach(
                 context,
-                ScanState { context, operands: KnownOperands::default(), scan },
+                ScanState { mark: 0, context, operands: KnownOperands::default(), scan },
             )
             .cast();
             raw
@@ -124,7 +140,7 @@ unsafe extern "C-unwind" fn begin_scan<M: Method>(
     }
 }
 
-unsafe extern "C-unwind" fn restart_scan<M: Method>(
+pub(super) unsafe extern "C-unwind" fn restart_scan<M: Searches>(
     raw: sys::IndexScanDesc,
     conditions: sys::ScanKey,
     _condition_count: c_int,
@@ -147,7 +163,7 @@ unsafe extern "C-unwind" fn restart_scan<M: Method>(
     }
 }
 
-unsafe extern "C-unwind" fn next_row<M: Method>(
+pub(super) unsafe extern "C-unwind" fn next_row<M: Searches>(
     raw: sys::IndexScanDesc,
     direction: sys::ScanDirection::Type,
 ) -> bool {
@@ -164,7 +180,7 @@ unsafe extern "C-unwind" fn next_row<M: Method>(
     unsafe { guard(body) }
 }
 
-unsafe extern "C-unwind" fn fill_bitmap<M: Method>(
+pub(super) unsafe extern "C-unwind" fn fill_bitmap<M: Searches>(
     raw: sys::IndexScanDesc,
     bitmap: *mut sys::TIDBitmap,
 ) -> i64 {
@@ -179,7 +195,7 @@ unsafe extern "C-unwind" fn fill_bitmap<M: Method>(
     unsafe { guard(body) }
 }
 
-unsafe extern "C-unwind" fn end_scan<M: Method>(raw: sys::IndexScanDesc) {
+pub(super) unsafe extern "C-unwind" fn end_scan<M: Searches>(raw: sys::IndexScanDesc) {
     // SAFETY: the scan is ours, and its state is not used once its context is gone.
     unsafe {
         guard(|| {

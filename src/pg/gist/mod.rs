@@ -7,4 +7,5 @@ pub mod method;
 pub mod page;
 pub mod scan;
 pub mod support;
+pub mod swap;
 pub mod tuple;

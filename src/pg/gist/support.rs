@@ -45,6 +45,11 @@ impl Entry {
         (!self.0.page.is_null()).then(|| unsafe { Page::from_raw(self.0.page) })
     }
 
+    /// For a class that passes its keys by reference.
+    pub(in crate::pg) fn is_null(&self) -> bool {
+        self.0.key.is_null()
+    }
+
     pub(in crate::pg) fn offset(&self) -> sys::OffsetNumber {
         self.0.offset
     }

@@ -1,6 +1,7 @@
 //! The hooks of the executor.
 
 use super::chain::{Hook, Wrapper};
+use crate::pg::Oid;
 use crate::pg::exec::query::RunningQuery;
 use crate::pg::ffi::guard::guard;
 use crate::pg::ffi::{bare, list, sys};
@@ -24,6 +25,17 @@ pub static ADMISSIONS: Hook<fn(&Admission), sys::ExecutorCheckPerms_hook_type> =
 pub struct Admission(*mut sys::List);
 
 impl Admission {
+    /// The tables that it changes, partitions apart to which it only routes rows.
+    #[inline]
+    pub fn changed_tables(&self) -> impl Iterator<Item = Oid> {
+        // SAFETY: the list is a range table, which lasts for the call.
+        let entries = unsafe { list::pointers::<sys::RangeTblEntry>(self.0).map(|it| &*it) };
+        let is_changed = |entry: &&sys::RangeTblEntry| {
+            entry.rellockmode == Lock::Insert as i32 && entry.relkind as u8 == sys::RELKIND_RELATION
+        };
+        entries.filter(is_changed).map(|entry| entry.relid)
+    }
+
     /// The first that it changes.
     pub fn target(&self) -> Option<Held<'_, Table>> {
         // SAFETY: the list is a range table, which lasts for the call.

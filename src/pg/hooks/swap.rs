@@ -21,7 +21,7 @@ use crate::pg::storage::source::{Built, Source};
 ///
 /// # Safety
 /// `ours` does for an index of this method all that core's function does.
-unsafe fn swap<F: Copy>(
+pub(in crate::pg) unsafe fn swap<F: Copy>(
     index: &Index,
     method: StockMethod,
     function: fn(&mut sys::IndexAmRoutine) -> &mut Option<F>,
@@ -69,27 +69,35 @@ unsafe extern "C-unwind" fn build<B: Builds>(
 }
 
 /// Our inserts for a stock method.
-pub trait Route {
+pub trait Takes {
     const METHOD: StockMethod;
 
     /// Takes an entry, and returns what core's insert would. `None` leaves it to core.
     fn insert(insertion: &Insertion) -> Option<bool>;
+}
+
+pub fn take_inserts<T: Takes>(index: &Index) -> bool {
+    // SAFETY: ours does the work, or calls core's.
+    unsafe { swap(index, T::METHOD, |routine| &mut routine.aminsert, insert::<T> as _) }
+}
+
+/// Inserts whose entries may wait, in an index that core searches.
+pub trait Route: Takes {
     /// Comes before each search of the index.
     fn before_scan(reader: Reader);
 }
 
 /// Returns whether the index's inserts now go through `R`. They do only if its searches do too.
-pub fn take_inserts<R: Route>(index: &Index) -> bool {
-    // SAFETY: each of ours does the work, or calls core's.
-    unsafe {
-        swap(index, R::METHOD, |routine| &mut routine.amrescan, restart_scan::<R> as _)
-            && swap(index, R::METHOD, |routine| &mut routine.aminsert, insert::<R> as _)
-    }
+pub fn take_route<R: Route>(index: &Index) -> bool {
+    // SAFETY: ours calls core's.
+    let sees_searches =
+        unsafe { swap(index, R::METHOD, |routine| &mut routine.amrescan, restart_scan::<R> as _) };
+    sees_searches && take_inserts::<R>(index)
 }
 
 #[allow(clippy::too_many_arguments, reason = "the server's signature")]
 #[inline(never)]
-unsafe extern "C-unwind" fn insert<R: Route>(
+unsafe extern "C-unwind" fn insert<R: Takes>(
     index: sys::Relation,
     values: *mut sys::Datum,
     nulls: *mut bool,

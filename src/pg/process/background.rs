@@ -1,8 +1,7 @@
 //! Background workers that are started on demand, do one job and exit. They need no preloading.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::session;
 use super::user::as_owner_of;
@@ -19,7 +18,10 @@ use crate::pg::storage::segment::{Segment, Words};
 const TABLE_LOCK: sys::LOCKMODE = Lock::Select as sys::LOCKMODE;
 const INDEX_LOCK: sys::LOCKMODE = Lock::Insert as sys::LOCKMODE;
 
-static HAS_INDEX_JOB: AtomicBool = AtomicBool::new(false);
+thread_local! {
+    /// In a worker that is at a job on an index, the table and the index.
+    static OPENED: Cell<Option<[sys::Relation; 2]>> = const { Cell::new(None) };
+}
 
 /// A kind of worker, as [`export_job`] declares it. `J` is what it is given.
 pub struct Job<J> {
@@ -129,7 +131,6 @@ impl Job<OnIndex> {
                 sys::InvalidOid,
                 sys::BGWORKER_BYPASS_ALLOWCONN,
             );
-            HAS_INDEX_JOB.store(true, Relaxed);
             let mut goes_on = true;
             while std::mem::take(&mut goes_on) {
                 sys::StartTransactionCommand();
@@ -143,7 +144,9 @@ impl Job<OnIndex> {
                     sys::PushActiveSnapshot(sys::GetTransactionSnapshot());
                     let (table, index) =
                         (Table::open_locked(job.table), Held::open_locked(job.index, Index::new));
+                    OPENED.set(Some([table.0, index.0]));
                     goes_on = as_owner_of(&table, || work(&index));
+                    OPENED.set(None);
                     sys::PopActiveSnapshot();
                 }
                 sys::CommitTransactionCommand();
@@ -155,16 +158,21 @@ impl Job<OnIndex> {
 /// Whether this process is a worker with a job on an index.
 #[inline]
 pub fn has_index_job() -> bool {
-    HAS_INDEX_JOB.load(Relaxed)
+    OPENED.get().is_some()
 }
 
-/// In such a worker, exits if a command wants to drop, rename, move or copy its database. Elsewhere, and
-/// while a page is locked, it does nothing.
-pub fn leave_if_database_is_claimed() {
-    // SAFETY: a job runs in a transaction, which the exit aborts. It may exit wherever a signal could
-    // have made it.
+/// In such a worker, exits if a command waits for one of its locks, or wants to drop, rename, move or copy
+/// its database. Elsewhere, and while a page is locked, it does nothing.
+pub fn leave_if_awaited() {
+    let Some([table, index]) = OPENED.get() else { return };
+    // SAFETY: a job holds both open and locked, in a transaction that the exit aborts. It may exit wherever
+    // a signal could have made it.
     unsafe {
-        if has_index_job() && sys::InterruptHoldoffCount == 0 && sys::brisk_is_database_claimed() {
+        if sys::InterruptHoldoffCount == 0
+            && (sys::brisk_is_database_claimed()
+                || sys::LockHasWaitersRelation(table, TABLE_LOCK)
+                || sys::LockHasWaitersRelation(index, INDEX_LOCK))
+        {
             sys::proc_exit(0);
         }
     }

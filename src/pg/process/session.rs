@@ -32,6 +32,15 @@ pub fn is_serializable() -> bool {
     unsafe { sys::XactIsoLevel == sys::XACT_SERIALIZABLE as i32 }
 }
 
+/// Whether `old_snapshot_threshold` is set, which only PostgreSQL 15 and 16 have.
+pub fn may_snapshots_expire() -> bool {
+    // SAFETY: this is set once, as the server starts.
+    #[cfg(any(feature = "pg15", feature = "pg16"))]
+    return unsafe { sys::old_snapshot_threshold >= 0 };
+    #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+    false
+}
+
 /// Raises the server's error for a command that would write, if the transaction may not.
 pub fn refuse_if_read_only(command: &CStr) {
     // SAFETY: the name is a string.

@@ -108,6 +108,13 @@ impl Index {
         is_private(unsafe { &*self.0 })
     }
 
+    /// Whether its changes are logged now. Only then does each leave an LSN, whoever makes it.
+    #[inline]
+    pub fn is_logged(&self) -> bool {
+        // SAFETY: the index is open, and this only reads its entry.
+        unsafe { bare::brisk_needs_wal(self.0) }
+    }
+
     pub fn is_system(&self) -> bool {
         is_system(self.form().indrelid)
     }

@@ -2,6 +2,7 @@
 
 pub mod handle;
 pub mod index;
+mod memo;
 pub mod named;
 pub mod names;
 pub mod partition;

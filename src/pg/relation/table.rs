@@ -203,6 +203,27 @@ impl Table {
         }
     }
 
+    /// Visits the indexes of a table that this transaction has locked for changes. It waits for no lock,
+    /// and returns false if it has stopped for that reason.
+    pub fn try_each_index(table: Oid, mut visit: impl FnMut(&Index)) -> bool {
+        let lock = Lock::Insert;
+        // SAFETY: the list is a copy, and the table's lock keeps each index from being dropped.
+        let mut try_one = |oid| unsafe {
+            sys::ConditionalLockRelationOid(oid, lock as i32).then(|| {
+                let raw = sys::index_open(oid, sys::NoLock as i32);
+                visit(&Held::adopt(raw, Some(lock), Index::new));
+            })
+        };
+        // SAFETY: the table is opened only if it is locked.
+        lock.is_held_on(table)
+            && unsafe {
+                let table = Self::open_locked(table);
+                !(*(*table.0).rd_rel).relhasindex
+                    || list::oids(sys::RelationGetIndexList(table.0))
+                        .all(|oid| try_one(oid).is_some())
+            }
+    }
+
     pub(in crate::pg) fn each_trigger(&self) -> impl Iterator<Item = sys::Trigger> {
         // SAFETY: the relation is open, and its descriptor lists this many triggers. That is read
         // anew for each, since the server may replace it.

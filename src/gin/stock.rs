@@ -1,0 +1,73 @@
+//! Indexes of the stock method, reached through hooks.
+//!
+//! Core's code works on the same index at the same time, in connections without the library, in
+//! autovacuum and on a standby. `docs/internals-gin.md` says what that changes.
+
+use super::batch::Batches;
+use super::{build, insert, list, search};
+use crate::build::{may_replace_core, reach};
+use crate::pg::data::memory::with_temporary_memory;
+use crate::pg::exec::index_scan::{Bitmap, ScanDesc};
+use crate::pg::exec::insertion::Insertion;
+use crate::pg::gin::calls::{Gin, is_search_fuzzy};
+use crate::pg::gin::images::Images;
+use crate::pg::gin::method::{Searches, StockSearches, take_searches};
+use crate::pg::gin::query::Query;
+use crate::pg::hooks::swap::{Builds, Takes, take_inserts};
+use crate::pg::process::session;
+use crate::pg::relation::stock::StockMethod;
+use crate::pg::storage::source::{Built, Source};
+use crate::settings::ENABLE_STOCK_GIN;
+use crate::{adopt, batch};
+
+struct StockGin;
+
+pub fn install() {
+    reach::take_builds::<StockGin>();
+    // Entries may wait only in an index whose searches apply them first.
+    adopt::subscribe(StockMethod::Gin, |index| {
+        if Images::exist_for(index) && take_searches::<StockGin>(index) {
+            take_inserts::<StockGin>(index);
+        }
+    });
+}
+
+impl Builds for StockGin {
+    const METHOD: StockMethod = StockMethod::Gin;
+
+    fn build(source: &Source) -> Option<Built> {
+        (ENABLE_STOCK_GIN.get() && Images::exist_for(source.index) && may_replace_core(source))
+            .then(|| build::build(source))
+    }
+}
+
+impl Takes for StockGin {
+    const METHOD: StockMethod = StockMethod::Gin;
+
+    fn insert(insertion: &Insertion) -> Option<bool> {
+        ENABLE_STOCK_GIN.get().then_some(())?;
+        batch::offer::<Batches>(insertion).or_else(|| {
+            let gin = Gin::of_insertion(insertion);
+            with_temporary_memory(|memory| insert::at_once(&gin, insertion, memory));
+            Some(false)
+        })
+    }
+}
+
+impl Searches for StockGin {
+    fn search(scan: &ScanDesc, query: &Query, bitmap: &mut Bitmap) {
+        search::search(scan, query, bitmap);
+    }
+}
+
+impl StockSearches for StockGin {
+    /// We follow the pending list by its LSNs, and core leaves none where it logs nothing.
+    fn takes(scan: &ScanDesc) -> bool {
+        batch::flush_for(scan.reader());
+        ENABLE_STOCK_GIN.get()
+            && scan.index.is_logged()
+            && !is_search_fuzzy()
+            && !session::may_snapshots_expire()
+            && list::has_current_format(scan.index)
+    }
+}

@@ -1,0 +1,82 @@
+//! How an index stores its keys: in our form, or in those of the stock classes.
+//!
+//! Scans, descents and builds work on keys in our form. A layout gives them those, and writes the tuples.
+
+mod own;
+mod stock;
+
+use std::ops::Deref;
+
+use brisk_keys::choose::{Gauge, Round};
+use brisk_keys::{Query, Verdict};
+
+use super::sieve::Sieve;
+use crate::opclass::Column;
+use crate::pg::OffsetNumber;
+use crate::pg::data::memory::Memory;
+use crate::pg::data::row::Row;
+use crate::pg::data::tid::Tid;
+use crate::pg::data::tuple::Tuple;
+use crate::pg::data::value::Value;
+use crate::pg::exec::index_scan::ScanKey;
+use crate::pg::gist::calls::CoreGist;
+use crate::pg::gist::tuple::TupleBuilder;
+use crate::pg::storage::page::{Page, Pointer};
+
+pub use self::own::Own;
+pub use self::stock::Stock;
+
+pub trait Layout {
+    type Key<'a>: Deref<Target = [u8]>;
+
+    /// Whether the classes' splits expect core to ask their penalty functions too.
+    const SPLITS_BY_PENALTY: bool;
+
+    /// Whether a build leaves pages part empty so that few hold the end of one value of the first column and
+    /// the start of the next. A search reads such a page for either value, whatever it asks of later columns.
+    const KEEPS_VALUES_WHOLE: bool;
+
+    fn columns(&self) -> &[Column];
+
+    /// `None` stands for NULL.
+    fn key<'a>(&self, tuple: Tuple<'a>, column: usize) -> Option<Self::Key<'a>>;
+
+    /// Sets `passed` to the offsets of the tuples that the sieve lets through, ascending.
+    fn sift(&self, sieve: &Sieve, page: Page, passed: &mut Vec<OffsetNumber>);
+
+    /// Leaves only such tuples in `passed`.
+    fn retain(&self, sieve: &Sieve, page: Page, passed: &mut Vec<OffsetNumber>);
+
+    /// Rates a downlink by its first column, unless that takes a closer look.
+    fn rate(&self, gauge: &Gauge, round: Round, page: Page, pointer: Pointer) -> Option<u128>;
+
+    /// The condition that a scan key's operator holds for any of `operands`.
+    fn query<'a>(&self, key: &ScanKey, operands: impl Iterator<Item = Value<'a>>) -> Query;
+
+    /// The most that a test of this column's key can tell.
+    fn best_verdict(&self, column: usize) -> Verdict;
+
+    /// Whether a leaf tuple has all that an index-only scan may ask of it.
+    fn has_values(&self, tuple: Tuple) -> bool;
+
+    /// One column of such a tuple.
+    fn value<'m>(&self, tuple: Tuple, column: usize, memory: Memory<'m>) -> Option<Value<'m>>;
+
+    fn leaf<'m>(&self, tools: Tools<'_, 'm>, row: Row, tid: Tid) -> Tuple<'m>;
+
+    /// For a page that a build has filled in its own order.
+    fn downlink<'m>(&self, tools: Tools<'_, 'm>, page: Page, tid: Tid) -> Tuple<'m>;
+
+    /// A downlink that takes in a leaf tuple too. `None` if it has turned out to do so already.
+    fn widened<'m>(&self, tools: Tools<'_, 'm>, downlink: Tuple, leaf: Tuple) -> Option<Tuple<'m>>;
+
+    /// Whether a leaf tuple's keys are so long that a page might not hold two downlinks to such tuples.
+    fn is_oversized(&self, tuple: Tuple) -> bool;
+}
+
+/// What it takes to write a tuple, which lies in the builder or in the memory. That context is current.
+pub struct Tools<'c, 'm> {
+    pub core: &'c CoreGist<'c>,
+    pub builder: &'m mut TupleBuilder,
+    pub memory: Memory<'m>,
+}

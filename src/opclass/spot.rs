@@ -1,0 +1,117 @@
+//! The quick way to the bounds of a stock key. Most tuples of an index have them at the same places: all
+//! that have no NULL, and no range with a missing bound.
+
+use brisk_keys::{Element, Window, Words};
+
+use crate::pg::OffsetNumber;
+use crate::pg::data::tuple::{HEADER, Tuple};
+use crate::pg::storage::page::{PAGE_BYTES, Page, Pointer};
+
+/// A range's short header and its type come before its bounds, and its flags after them.
+const RANGE_FRAME: (usize, usize) = (5, 1);
+const WORD: usize = size_of::<u64>();
+const SIGN: u64 = 1 << 63;
+
+/// The bounds that are common enough for loops of their own.
+#[derive(Clone, Copy)]
+enum Bound {
+    Int4,
+    Int8,
+    Uuid,
+}
+
+#[derive(Clone, Copy)]
+pub struct Spot {
+    bound: Bound,
+    /// Where in a tuple the key starts, and each of its bounds.
+    places: [u16; 3],
+    /// The header of a usual range. A pair of values has none.
+    header: Option<u8>,
+}
+
+impl Spot {
+    /// For a pair of values or else a range, that starts so many bytes into its tuple.
+    pub(super) fn new(is_pair: bool, element: Element, at: usize) -> Option<Self> {
+        let bound = match element {
+            Element::Int32 | Element::Date => Bound::Int4,
+            Element::Int64 | Element::Timestamp => Bound::Int8,
+            Element::Raw(16) => Bound::Uuid,
+            _ => return None,
+        };
+        let (width, lo) = (element.width()?, if is_pair { at } else { at + RANGE_FRAME.0 });
+        let header = ((RANGE_FRAME.0 + 2 * width + RANGE_FRAME.1) << 1 | 1) as u8;
+        let places = [at, lo, lo + width].map(|place| place as u16);
+        Some(Self { bound, places, header: (!is_pair).then_some(header) })
+    }
+
+    /// The bytes from the start of each bound on, and whether they are that. `None` at the page's very end.
+    #[inline(always)]
+    fn reader<'a>(self, page: Page<'a>) -> impl Fn(Pointer) -> Option<([&'a [u8; WORD]; 2], bool)> {
+        const { assert!(HEADER == WORD) };
+        // With one length for all, one test of a tuple's place does for each load.
+        let length = PAGE_BYTES - usize::from(self.places[2]);
+        let from = |place: u16| &page.bytes()[place.into()..][..length];
+        let (tuples, keys) = (from(0), from(self.places[0]));
+        let (los, his) = (from(self.places[1]), from(self.places[2]));
+        move |pointer| {
+            let load =
+                |from: &'a [u8]| from.get(pointer.start()..pointer.start() + WORD)?.first_chunk();
+            let (tuple, key): (&[u8; WORD], _) = (load(tuples)?, load(keys)?);
+            let is_usual = !Tuple(tuple).has_nulls() & self.header.is_none_or(|it| it == key[0]);
+            Some(([load(los)?, load(his)?], is_usual))
+        }
+    }
+
+    /// `None` if the tuple is unusual. This does not tell of empty ranges below a downlink.
+    #[inline(always)]
+    pub fn words(self, page: Page, pointer: Pointer) -> Option<Words> {
+        let ([lo, hi], true) = self.reader(page)(pointer)? else { return None };
+        let word = |bytes: &[u8; WORD]| match self.bound {
+            Bound::Int4 => u64::from_le_bytes(*bytes) << 32 ^ SIGN,
+            Bound::Int8 => u64::from_le_bytes(*bytes) ^ SIGN,
+            Bound::Uuid => u64::from_be_bytes(*bytes),
+        };
+        Some(Words { lo: word(lo), hi: word(hi), has_empty: false })
+    }
+
+    /// Visits the tuples that touch the window, and the unusual ones. It says which they are.
+    #[inline(always)]
+    pub fn sift(
+        self,
+        page: Page,
+        window: &Window,
+        tuples: impl Iterator<Item = (OffsetNumber, Pointer)>,
+        visit: impl FnMut(OffsetNumber, bool),
+    ) {
+        let ends = window.words();
+        let signed = ends.map(|end| (end ^ SIGN) as i64);
+        let (wide, narrow) = (i64::from_le_bytes, |word| u64::from_le_bytes(word) as i32);
+        let halves = signed.map(|end| (end >> 32) as i32);
+        // Each arm gets a loop without the tests that it does not need.
+        let pair = Self { header: None, ..self };
+        match (self.bound, self.header) {
+            (Bound::Int4, None) => pair.sift_by(page, (halves, narrow), tuples, visit),
+            (Bound::Int4, Some(_)) => self.sift_by(page, (halves, narrow), tuples, visit),
+            (Bound::Int8, None) => pair.sift_by(page, (signed, wide), tuples, visit),
+            (Bound::Int8, Some(_)) => self.sift_by(page, (signed, wide), tuples, visit),
+            (Bound::Uuid, _) => pair.sift_by(page, (ends, u64::from_be_bytes), tuples, visit),
+        }
+    }
+
+    #[inline(always)]
+    fn sift_by<N: Ord + Copy>(
+        self,
+        page: Page,
+        ([bottom, top], number): ([N; 2], impl Fn([u8; WORD]) -> N),
+        tuples: impl Iterator<Item = (OffsetNumber, Pointer)>,
+        mut visit: impl FnMut(OffsetNumber, bool),
+    ) {
+        let read = self.reader(page);
+        for (offset, pointer) in tuples {
+            match read(pointer) {
+                Some(([&lo, &hi], true)) if (number(hi) < bottom) | (number(lo) > top) => {}
+                found => visit(offset, found.is_some_and(|(_, is_usual)| is_usual)),
+            }
+        }
+    }
+}
