@@ -69,7 +69,14 @@ impl Window {
             Place::Last => prefix(&[u8::MAX; 16][..domain.packed], filler),
             _ => prefix(point.value, filler),
         };
-        let (bottom, top) = (word(span.lo, 0), word(span.hi, u8::MAX));
+        // No key starts before its value or ends after it. So where all values have one length, an end
+        // that leaves a value out leaves out the keys that start or end there.
+        let leaves_out = |end: Point, place| domain.packed > 0 && end.place == place;
+        let after =
+            word(span.lo, u8::MAX).checked_add(1).filter(|_| leaves_out(span.lo, Place::After));
+        let before = word(span.hi, 0).checked_sub(1).filter(|_| leaves_out(span.hi, Place::Before));
+        let (bottom, top) =
+            (after.unwrap_or(word(span.lo, 0)), before.unwrap_or(word(span.hi, u8::MAX)));
         Some(Self {
             bottom,
             top,

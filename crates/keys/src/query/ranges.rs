@@ -151,6 +151,10 @@ impl Ranges {
     /// Whether a part starts at or before `lo`, and ends at or after `hi`.
     fn has_part_around(&self, domain: &Domain, lo: Point, hi: Point) -> bool {
         match self.operands.len() {
+            // All the parts together remember where the last key lay.
+            1 if self.operand(0).len() == self.parts.len() => {
+                self.parts.reaching(domain, hi).is_some_and(|it| domain.order(it.lo, lo).is_le())
+            }
             1 => self.operand(0).stretches(domain, lo, hi),
             _ => self.nest.any(domain, &self.parts, (lo, hi), &|_| true),
         }
