@@ -21,6 +21,8 @@ const STRIDE: usize = 2053;
 /// Multiplying by this spreads neighbouring numbers over the high bits.
 const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
+type Sample = SmallVec<[OffsetNumber; SAMPLE.0]>;
+
 pub struct Chooser<'a, L: Layout> {
     layout: &'a L,
     columns: &'a [Column],
@@ -29,13 +31,18 @@ pub struct Chooser<'a, L: Layout> {
     tid: Tid,
     /// Passes the downlinks that the entry may touch in the first column.
     sieve: Sieve,
+    /// Set if words say all about the entry, which then has one column.
+    exact: Option<Gauge>,
 }
 
 impl<'a, L: Layout> Chooser<'a, L> {
     pub fn new(layout: &'a L, entry: Tuple<'a>) -> Self {
         let (columns, tid) = (layout.columns(), entry.tid());
         let keys = (0..columns.len()).map(|column| layout.key(entry, column)).collect();
-        let mut chooser = Self { layout, columns, keys, tid, sieve: Sieve::default() };
+        let mut chooser = Self { layout, columns, keys, tid, sieve: Sieve::default(), exact: None };
+        let only_key = chooser.key(0).filter(|_| columns.len() == 1);
+        chooser.exact =
+            only_key.and_then(|key| Gauge::new(&columns[0].domain, key)).filter(Gauge::is_exact);
         chooser.sieve = chooser.sieve_for(0..1);
         chooser
     }
@@ -69,9 +76,14 @@ impl<'a, L: Layout> Chooser<'a, L> {
     }
 
     pub fn choose(&self, page: Page) -> OffsetNumber {
-        let sample = self.sample(page, page.len(), |at| at as OffsetNumber + 1, SAMPLE.1);
+        let (count, nth) = (page.len(), |at| at as OffsetNumber + 1);
+        let sample = match &self.exact {
+            Some(gauge) => self.best_by_words(page, gauge),
+            None => self.sample(count, nth, SAMPLE.1, |at| self.likeness(page.tuple(at))),
+        };
         let (mut candidates, rounds) = match sample.as_deref() {
             Some(&[only]) => return only,
+            Some(equals) if self.exact.is_some() => return self.draw(page, equals),
             Some(sample) => (sample.to_vec(), &[Round::Tighten][..]),
             None => (self.nearby(page), &[Round::Locate, Round::Tighten][..]),
         };
@@ -89,10 +101,28 @@ impl<'a, L: Layout> Chooser<'a, L> {
                 choose::narrow(&column.domain, round, key, subtrees, &mut candidates);
             }
         }
-        // Always taking the same one of equals would leave the others half empty for good.
-        // The same draw on every level would send all rows down a few paths.
+        self.draw(page, &candidates)
+    }
+
+    /// Always taking the same one of equals would leave the others half empty for good. The same draw on
+    /// every level would send all rows down a few paths.
+    #[inline]
+    fn draw(&self, page: Page, candidates: &[OffsetNumber]) -> OffsetNumber {
         let draw = (self.chance() as u64 ^ page.tuple(1).tid().0 >> 16).wrapping_mul(SCATTER) >> 40;
         candidates[draw as usize % candidates.len()]
+    }
+
+    /// The tightest of a sample. To look at a downlink's words is so cheap that it can bear more misses.
+    #[inline]
+    fn best_by_words(&self, page: Page, gauge: &Gauge) -> Option<Sample> {
+        let words = |at| self.layout.first_words(gauge, page, page.pointer(at));
+        let likeness = |at| words(at).map_or(Likeness::Other, |it| gauge.likeness(it));
+        let mut sample =
+            self.sample(page.len(), |at| at as OffsetNumber + 1, SAMPLE.0 + SAMPLE.1, likeness)?;
+        let rating = |at| words(at).and_then(|it| gauge.rate(Round::Tighten, it));
+        let best = sample.iter().map(|&at| rating(at)).min()?;
+        sample.retain(|at| rating(*at) == best);
+        Some(sample)
     }
 
     /// The downlinks that the entry touches in the first column, or else the nearest.
@@ -140,7 +170,8 @@ impl<'a, L: Layout> Chooser<'a, L> {
         if fewer.iter().any(touches_all) {
             *candidates = fewer;
         }
-        if let Some(sample) = self.sample(page, candidates.len(), |at| candidates[at], CROWD) {
+        let likeness = |at| self.likeness(page.tuple(at));
+        if let Some(sample) = self.sample(candidates.len(), |at| candidates[at], CROWD, likeness) {
             candidates.clear();
             candidates.extend(sample);
         }
@@ -154,16 +185,16 @@ impl<'a, L: Layout> Chooser<'a, L> {
     #[inline]
     fn sample(
         &self,
-        page: Page,
         count: usize,
         nth: impl Fn(usize) -> OffsetNumber,
         mut patience: usize,
-    ) -> Option<SmallVec<[OffsetNumber; SAMPLE.0]>> {
+        likeness: impl Fn(OffsetNumber) -> Likeness,
+    ) -> Option<Sample> {
         let older = (count > CROWD).then(|| count - SAMPLE.1)?;
         let drawn = (0..older).map(|turn| (self.chance() + turn * STRIDE) % older);
         let mut sample = SmallVec::new();
         for at in (older..count).chain(drawn) {
-            match self.likeness(page.tuple(nth(at))) {
+            match likeness(nth(at)) {
                 // None is better. The newest do not end the search, or they would get every key.
                 Likeness::Same if at < older => return Some(smallvec![nth(at)]),
                 Likeness::Other => patience = Some(patience - 1).filter(|&left| left > 0)?,
@@ -208,7 +239,11 @@ impl<'a, L: Layout> Chooser<'a, L> {
         };
         let (mut leader, mut unrated) = (u128::MAX, 0);
         for offset in offsets {
-            match self.layout.rate(&gauge, round, page, page.pointer(offset)) {
+            match self
+                .layout
+                .first_words(&gauge, page, page.pointer(offset))
+                .and_then(|it| gauge.rate(round, it))
+            {
                 Some(rating) if rating > leader => {}
                 Some(rating) => {
                     if rating < std::mem::replace(&mut leader, rating) {

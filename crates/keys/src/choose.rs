@@ -137,17 +137,33 @@ impl Gauge {
         Some([word(starts[0]) & self.mask, word(starts[1]) & self.mask])
     }
 
-    /// Rates the key at the start of `subtree`, unless it has no bounds. Less is better. The first
-    /// round is for subtrees that the key does not touch.
+    /// Those of the key at the start of `subtree`, unless it has no bounds.
     #[inline(always)]
-    pub fn rate(&self, round: Round, subtree: &[u8; Window::REACH]) -> Option<u128> {
-        let [lo, hi] = self.words(subtree)?;
-        self.rate_words(round, Words { lo, hi, has_empty: false })
+    pub fn read(&self, subtree: &[u8; Window::REACH]) -> Option<Words> {
+        self.words(subtree).map(|[lo, hi]| Words { lo, hi, has_empty: false })
     }
 
-    /// The same for a key that is stored in another form.
+    /// Whether a word holds all of a bound.
+    pub fn is_exact(&self) -> bool {
+        self.width <= 8
+    }
+
+    /// What [`likeness`] would say, if it is exact and each bound is on the same side of its value.
     #[inline(always)]
-    pub fn rate_words(&self, round: Round, Words { lo, hi, .. }: Words) -> Option<u128> {
+    pub fn likeness(&self, Words { lo, hi, .. }: Words) -> Likeness {
+        match (lo.cmp(&self.own[0]), self.own[1].cmp(&hi)) {
+            (Ordering::Equal, Ordering::Equal) => Likeness::Same,
+            (Ordering::Equal, Ordering::Less) | (Ordering::Less, Ordering::Equal) => {
+                Likeness::Flush
+            }
+            _ => Likeness::Other,
+        }
+    }
+
+    /// Rates a subtree, unless it has no bounds. Less is better. The first round is for subtrees that the
+    /// key does not touch.
+    #[inline(always)]
+    pub fn rate(&self, round: Round, Words { lo, hi, .. }: Words) -> Option<u128> {
         let [own_lo, own_hi] = Some(self.own).filter(|_| lo <= hi)?;
         let (tier, distance) = match round {
             Round::Locate if hi <= own_lo => (1, !hi),

@@ -7,8 +7,8 @@ mod stock;
 
 use std::ops::Deref;
 
-use brisk_keys::choose::{Gauge, Round};
-use brisk_keys::{Query, Verdict};
+use brisk_keys::choose::Gauge;
+use brisk_keys::{Query, Verdict, Words};
 
 use super::sieve::Sieve;
 use crate::opclass::Column;
@@ -47,8 +47,8 @@ pub trait Layout {
     /// Leaves only such tuples in `passed`.
     fn retain(&self, sieve: &Sieve, page: Page, passed: &mut Vec<OffsetNumber>);
 
-    /// Rates a downlink by its first column, unless that takes a closer look.
-    fn rate(&self, gauge: &Gauge, round: Round, page: Page, pointer: Pointer) -> Option<u128>;
+    /// Those of a downlink's first column, unless that takes a closer look.
+    fn first_words(&self, gauge: &Gauge, page: Page, pointer: Pointer) -> Option<Words>;
 
     /// The condition that a scan key's operator holds for any of `operands`.
     fn query<'a>(&self, key: &ScanKey, operands: impl Iterator<Item = Value<'a>>) -> Query;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use brisk_keys::choose::{Gauge, Round};
-use brisk_keys::{Domain, Family, Query, Verdict};
+use brisk_keys::choose::Gauge;
+use brisk_keys::{Domain, Family, Query, Verdict, Words};
 
 use super::{Layout, Tools};
 use crate::gist::sieve::Sieve;
@@ -17,6 +17,10 @@ use crate::pg::data::value::Value;
 use crate::pg::exec::index_scan::ScanKey;
 use crate::pg::relation::index::Index;
 use crate::pg::storage::page::{Page, Pointer};
+
+/// A search unpacks each compressed key that it passes, which takes longer than another level would. A page
+/// holds ten downlinks of this length.
+const UNCOMPRESSED_DOWNLINK: usize = 800;
 
 #[derive(Default)]
 pub struct Own(Columns);
@@ -51,7 +55,7 @@ impl Own {
                 }),
             }
         }
-        builder.finish(core.index, tid, None);
+        builder.finish_downlink(core.index, tid, UNCOMPRESSED_DOWNLINK);
         builder.tuple()
     }
 }
@@ -83,11 +87,11 @@ impl Layout for Own {
     }
 
     #[inline(always)]
-    fn rate(&self, gauge: &Gauge, round: Round, page: Page, pointer: Pointer) -> Option<u128> {
+    fn first_words(&self, gauge: &Gauge, page: Page, pointer: Pointer) -> Option<Words> {
         let (header, key) =
             page.bytes().get(pointer.start()..)?.split_first_chunk::<{ HEADER + 1 }>()?;
         Tuple::short_length(header[HEADER]).filter(|_| !Tuple(header).has_nulls())?;
-        gauge.rate(round, key.first_chunk()?)
+        gauge.read(key.first_chunk()?)
     }
 
     #[inline(always)]

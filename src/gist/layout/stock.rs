@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use brisk_keys::choose::{Gauge, Round};
+use brisk_keys::choose::Gauge;
 use brisk_keys::{Bytes, Extent, Family, Query, Verdict, Window, Words};
 use smallvec::SmallVec;
 
@@ -167,8 +167,8 @@ impl Layout for Stock {
     }
 
     #[inline(always)]
-    fn rate(&self, gauge: &Gauge, round: Round, page: Page, pointer: Pointer) -> Option<u128> {
-        gauge.rate_words(round, self.bounds(page, pointer, 0)?)
+    fn first_words(&self, _: &Gauge, page: Page, pointer: Pointer) -> Option<Words> {
+        self.bounds(page, pointer, 0)
     }
 
     /// The stock method takes no lists, so there is one operand.

@@ -14,7 +14,7 @@ use crate::pg::data::memory::Memory;
 use crate::pg::data::row::Row;
 use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::{self, HEADER, INFO, SHORT_VARLENA, Tuple};
-use crate::pg::data::value::Value;
+use crate::pg::data::value::{Value, varlena_header};
 use crate::pg::ffi::error::{Code, Error};
 use crate::pg::ffi::guard::attempt;
 use crate::pg::ffi::sys;
@@ -66,13 +66,30 @@ impl TupleBuilder {
         assert_eq!(self.keys.len(), index.key_columns());
         self.is_plain &= row.is_none() || index.columns() == self.keys.len();
         if self.is_plain {
-            self.bytes.align(8);
-            let info = self.bytes.len() as u16 | sys::INDEX_VAR_MASK as u16;
-            self.bytes[INFO..HEADER].copy_from_slice(&info.to_ne_bytes());
-            tid.store(&mut self.bytes);
+            seal(&mut self.bytes, tid);
         } else {
             self.form(index, tid, row);
         }
+    }
+
+    /// The same for a downlink, whose keys are not compressed if it has no NULL and at most so many bytes.
+    pub fn finish_downlink(&mut self, index: &Index, tid: Tid, uncompressed: usize) {
+        if self.is_plain || self.bytes.len() > uncompressed || self.keys.contains(&None) {
+            return self.finish(index, tid, None);
+        }
+        assert!(self.keys.len() == index.key_columns() && uncompressed < LONGEST_TUPLE / 2);
+        let mut tuple = Bytes::from(&[0; HEADER][..]);
+        for key in self.keys.iter().flatten().map(|range| &self.bytes[range.clone()]) {
+            if key.len() < SHORT_VARLENA {
+                tuple.push(((key.len() + 1) << 1 | 1) as u8);
+            } else {
+                tuple.align(4);
+                tuple.extend_from_slice(&varlena_header(key.len()));
+            }
+            tuple.extend_from_slice(key);
+        }
+        seal(&mut tuple, tid);
+        tuple[..].clone_into(&mut self.formed);
     }
 
     /// The finished tuple.
@@ -100,6 +117,15 @@ impl TupleBuilder {
             within_limit(index, form).0.clone_into(&mut self.formed);
         });
     }
+}
+
+/// Pads a tuple without NULLs, and fills in its header.
+#[inline(always)]
+fn seal(tuple: &mut Bytes, tid: Tid) {
+    tuple.align(8);
+    let info = tuple.len() as u16 | sys::INDEX_VAR_MASK as u16;
+    tuple[INFO..HEADER].copy_from_slice(&info.to_ne_bytes());
+    tid.store(tuple);
 }
 
 /// The tuple that `form` makes, or an error if no page can hold it.
