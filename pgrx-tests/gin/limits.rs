@@ -117,8 +117,9 @@ fn a_snapshot_that_is_too_old_gets_an_error_and_no_short_answer() {
         assert_eq!(reader.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {query}")), ["5"]);
         (reader, query)
     });
-    // With a threshold of zero, a snapshot is too old after five seconds.
-    server.run("DELETE FROM t WHERE i < 900");
+    // With a threshold of zero, a snapshot is too old after five seconds. Only a page that has changed
+    // since then makes a GiST search ask.
+    server.run("DELETE FROM t WHERE i < 900; INSERT INTO t VALUES (5, '{5}')");
     server.run("SELECT pg_sleep(6)");
     server.run("VACUUM t");
     for (mut reader, query) in readers {

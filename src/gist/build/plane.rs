@@ -10,7 +10,7 @@ use bytemuck::pod_read_unaligned as read;
 use pgrx::pg_sys as sys;
 
 use super::limited::Measured;
-use super::tiles::Rectangle;
+use super::tiles::{FAR, Rectangle};
 use crate::build::{Recipe, Sorter};
 use crate::pg::data::layout::KeyLayout;
 use crate::pg::data::memory::Scratch;
@@ -19,9 +19,6 @@ use crate::pg::gist::calls::CoreGist;
 use crate::pg::gist::index::Support;
 use crate::pg::relation::index::Index;
 use crate::pg::storage::source::Scanned;
-
-/// Stands for infinity. Sums of its square are still finite.
-const FAR: f64 = 1e150;
 
 #[derive(Clone, Copy)]
 enum Key {

@@ -104,8 +104,13 @@ impl Level for Tiler<'_> {
     }
 
     fn finish(&mut self, full: &mut Vec<PageImage>) {
-        let items = std::mem::take(&mut self.items);
+        let (mut items, mut far) = (std::mem::take(&mut self.items), BigVec::new());
+        if self.waiting.len() > 1 {
+            far.extend(items.iter().copied().filter(Item::is_far));
+            items.retain(|item| !item.is_far());
+        }
         self.tile(items, full);
+        self.tile(far, full);
         self.waiting.clear();
     }
 

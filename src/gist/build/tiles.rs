@@ -6,6 +6,9 @@
 /// The least x and y, and then the greatest.
 pub type Rectangle = [f64; 4];
 
+/// Stands for infinity, NaN and NULL. Sums of such coordinates are still finite.
+pub const FAR: f64 = 1e150;
+
 /// The spread of a group is judged by about this many of its rectangles.
 const SAMPLE: usize = 256;
 /// Rectangles straddle a cut too often if their size is this share of their group's side.
@@ -27,11 +30,16 @@ pub struct Item<T> {
 }
 
 impl<T> Item<T> {
-    /// The coordinates are finite, and so are their squares.
+    /// No coordinate is beyond [`FAR`].
     #[inline]
     pub fn new([left, bottom, right, top]: Rectangle, name: T) -> Self {
         let centre = [left.midpoint(right), bottom.midpoint(top)];
         Self { centre, size: [(right - left).abs(), (top - bottom).abs()], class: 0, name }
+    }
+
+    /// One such among others would decide how they are divided.
+    pub fn is_far(&self) -> bool {
+        self.centre.iter().chain(&self.size).any(|it| it.abs() >= FAR)
     }
 }
 

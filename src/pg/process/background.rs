@@ -20,7 +20,7 @@ const INDEX_LOCK: sys::LOCKMODE = Lock::Insert as sys::LOCKMODE;
 
 thread_local! {
     /// In a worker that is at a job on an index, the table and the index.
-    static OPENED: Cell<Option<[sys::Relation; 2]>> = const { Cell::new(None) };
+    static OPENED: Cell<Option<[Oid; 2]>> = const { Cell::new(None) };
 }
 
 /// A kind of worker, as [`export_job`] declares it. `J` is what it is given.
@@ -144,7 +144,7 @@ impl Job<OnIndex> {
                     sys::PushActiveSnapshot(sys::GetTransactionSnapshot());
                     let (table, index) =
                         (Table::open_locked(job.table), Held::open_locked(job.index, Index::new));
-                    OPENED.set(Some([table.0, index.0]));
+                    OPENED.set(Some([job.table, job.index]));
                     goes_on = as_owner_of(&table, || work(&index));
                     OPENED.set(None);
                     sys::PopActiveSnapshot();
@@ -165,16 +165,39 @@ pub fn has_index_job() -> bool {
 /// its database. Elsewhere, and while a page is locked, it does nothing.
 pub fn leave_if_awaited() {
     let Some([table, index]) = OPENED.get() else { return };
-    // SAFETY: a job holds both open and locked, in a transaction that the exit aborts. It may exit wherever
-    // a signal could have made it.
+    // SAFETY: a job runs in a transaction, which the exit aborts. It may exit wherever a signal could
+    // have made it.
     unsafe {
         if sys::InterruptHoldoffCount == 0
             && (sys::brisk_is_database_claimed()
-                || sys::LockHasWaitersRelation(table, TABLE_LOCK)
-                || sys::LockHasWaitersRelation(index, INDEX_LOCK))
+                || is_awaited(table, TABLE_LOCK)
+                || is_awaited(index, INDEX_LOCK))
         {
             sys::proc_exit(0);
         }
+    }
+}
+
+/// Whether a process waits to lock the relation in a mode that conflicts with ours. The server's own test
+/// cannot take a lock that was granted by its fast path, as ours are.
+fn is_awaited(relation: Oid, ours: sys::LOCKMODE) -> bool {
+    // SAFETY: the array has this many structs. Without the lock table's locks, a pointer may be out of date,
+    // and the answer with it. But it still leads into that table, which is never unmapped.
+    unsafe {
+        let all = &*sys::ProcGlobal;
+        (0..all.allProcCount as usize).map(|at| all.allProcs.add(at)).any(|process| {
+            let lock = (&raw const (*process).waitLock).read_volatile();
+            !lock.is_null() && {
+                let tag = (&raw const (*lock).tag).read_volatile();
+                u32::from(tag.locktag_type) == sys::LockTagType::LOCKTAG_RELATION
+                    && [tag.locktag_field1, tag.locktag_field2]
+                        == [session::database(), relation].map(Oid::to_u32)
+                    && sys::DoLockModesConflict(
+                        (&raw const (*process).waitLockMode).read_volatile(),
+                        ours,
+                    )
+            }
+        })
     }
 }
 
