@@ -121,6 +121,11 @@ impl Session {
         self.1
     }
 
+    /// The most private memory that its process has held.
+    pub fn peak_megabytes(&self) -> f64 {
+        brisk_cluster::peak_private_memory(self.pid()).unwrap() as f64 / 1024.0
+    }
+
     /// The rows of all statements in `sql`, as text, with `|` between columns.
     pub fn attempt(&mut self, sql: &str) -> Result<Vec<String>, Box<DbError>> {
         let messages = self.0.simple_query(sql).map_err(|error| {

@@ -128,16 +128,10 @@ impl Session {
 
 /// By how many megabytes `sql` raises the peak of the connection's private memory.
 pub fn growth(server: &Server, setup: &str, sql: &str) -> f64 {
-    let peak = |session: &mut Session| {
-        session.number(
-            r"SELECT (substring(s FROM 'VmHWM:\s*(\d+)')::int - substring(s FROM 'RssShmem:\s*(\d+)')::int) / 1024.0
-              FROM pg_read_file('/proc/self/status') s",
-        )
-    };
     let mut session = server.connect();
     session.prefer(Plan::Plain);
     session.run(setup);
-    let before = peak(&mut session);
+    let before = session.peak_megabytes();
     session.run(sql);
-    peak(&mut session) - before
+    session.peak_megabytes() - before
 }

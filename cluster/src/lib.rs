@@ -149,10 +149,23 @@ pub fn number<T: FromStr>(name: &str, default: T) -> Result<T> {
     number.with_context(|| format!("{name} must be a whole number"))
 }
 
+/// These figures of a process's status, in kilobytes, unless it has ended.
+fn memory<const N: usize>(pid: impl Display, names: [&str; N]) -> Option<[u64; N]> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let figure = |name| status.split_once(name)?.1.split_whitespace().next()?.parse().ok();
+    names.into_iter().map(figure).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
 /// The kilobytes that a process holds outside shared memory, unless it has ended.
 pub fn private_memory(pid: impl Display) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()
+    memory(pid, ["RssAnon:"]).map(|[private]| private)
+}
+
+/// The most that it has held. Pages of its program files are left out: how many of them the kernel
+/// maps at each fault differs from machine to machine, by megabytes in all.
+pub fn peak_private_memory(pid: impl Display) -> Option<u64> {
+    memory(pid, ["VmHWM:", "RssShmem:", "RssFile:"])
+        .map(|[peak, shared, files]| peak.saturating_sub(shared + files))
 }
 
 /// Runs a program to its end, and returns its output.

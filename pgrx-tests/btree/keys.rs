@@ -155,21 +155,10 @@ fn guesses_at_rare_characters_do_not_add_up_over_partitions() {
         let insert =
             format!("INSERT INTO p SELECT i % 100, {text} || i FROM generate_series(1, 20000) i");
         assert!(work(&mut session, &insert).0 > 19_000);
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", session.value("pg_backend_pid()")));
-        status
-            .unwrap()
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
+        session.peak_megabytes()
     };
     let (plain, rare) = (peak("'abc'"), peak("'😀' || chr(20000 + i % 19997)"));
-    assert!(rare < plain + 8000, "{rare} kB, against {plain}");
+    assert!(rare < plain + 8.0, "{rare} MB, against {plain}");
 }
 
 #[test]
