@@ -89,7 +89,9 @@ pub fn read(
     mut visit: impl FnMut(Place, GinPage) -> Pace,
 ) {
     // No more than `left` pages of the original list follow, which bounds the chase of a busy tail.
-    let (mut left, mut skipped) = (state.pages - place.page, place.page);
+    let mut left = state.pages - place.page;
+    // A new head may lie among the pages before `place`, and then any of the original list may follow it.
+    let mut left_after_restart = (place.page > 0).then_some(state.pages);
     // The pages that we have read, of which those before `freed` have left the list.
     let (mut trail, mut freed) = (BigVec::new(), 0);
     let (mut copies, mut pace) = (Vec::new(), Pace::Slow);
@@ -100,7 +102,7 @@ pub fn read(
         if now.head != state.head {
             freed += trail[freed..].iter().take_while(|&&page| page != now.head).count();
             if freed == trail.len() {
-                (place, left) = (now.start(), left + std::mem::take(&mut skipped));
+                (place, left) = (now.start(), left_after_restart.take().unwrap_or(left));
             }
         }
         state = now;
