@@ -52,38 +52,10 @@ BEGIN
 END
 $guard$;
 
--- What our own method would gain over an index of a stock method, in a connection that has the library. NULL
--- if nothing. The classes are those of src/gin/tend.rs and src/opclass/stock.rs.
+-- What our own method would gain over an index of a stock method, in a connection that has the library.
+-- Empty if nothing.
 CREATE FUNCTION brisk.gain(index oid) RETURNS text
-LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE
-        WHEN amname = 'gist' AND NOT bool_and(coalesce(
-                 prosrc ~ '^gbt_(bool|int[248]|oid|float[48]|cash|date|time|ts|tstz|uuid|enum|text)_consistent$'
-                 OR prosrc ~ '^(multi)?range_gist_consistent$' AND format_type(type.oid, NULL)
-                     ~ '^(int[48]|date|ts|tstz)(multi)?range$', false))
-            THEN 'gist leaves one of its columns to PostgreSQL. brisk_gist builds it by sorting, and '
-                 || CASE WHEN indisexclusion THEN 'checks each new row' ELSE 'searches it' END || ' in less time.'
-        WHEN amname = 'gin' AND relpersistence = 'u'
-            THEN 'gin leaves the searches of an unlogged index to PostgreSQL. brisk_gin does not.'
-        WHEN amname = 'gin' AND NOT bool_and(coalesce(
-                 prosrc ~ '^(ginarraytriconsistent|gin_triconsistent_jsonb(_path)?|gin_trgm_triconsistent)$', false))
-             AND NOT EXISTS (SELECT FROM pg_options_to_table(reloptions)
-                             WHERE CASE option_name WHEN 'fastupdate' THEN NOT option_value::boolean END)
-            THEN 'With its operator class, an insert into gin now and then has to merge the pending list. '
-                 'brisk_gin merges it in the background.' END
-    FROM pg_index JOIN pg_class rel ON rel.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
-    JOIN pg_attribute own ON own.attrelid = index
-    JOIN pg_opclass class ON class.oid = indclass[own.attnum - 1]
-    LEFT JOIN pg_attribute source ON (source.attrelid, source.attnum) = (indrelid, indkey[own.attnum - 1])
-    LEFT JOIN LATERAL (SELECT coalesce(nullif(typbasetype, 0), oid) FROM pg_type
-                       WHERE oid = coalesce(source.atttypid, own.atttypid)) type(oid) ON true
-    LEFT JOIN pg_amproc ON (amprocfamily, amproclefttype, amprocnum)
-                         = (opcfamily, opcintype, CASE amname WHEN 'gist' THEN 1 ELSE 6 END)
-    LEFT JOIN pg_proc ON pg_proc.oid = amproc
-    WHERE indexrelid = index
-    GROUP BY amname, indisexclusion, relpersistence, reloptions
-$$;
+    AS 'MODULE_PATHNAME', 'brisk_gain' LANGUAGE c STABLE STRICT;
 
 CREATE OR REPLACE FUNCTION brisk.advise(leaving boolean DEFAULT false)
 RETURNS TABLE (relation regclass, index regclass, kind text, reason text, move text[], move_back text[])
@@ -113,7 +85,8 @@ AS $$
         FROM pg_opclass class, brisk.class_origin(class.oid) origin WHERE class.oid = ANY (indclass)
     ) classes
     WHERE CASE WHEN leaving THEN amname IN ('brisk_gist', 'brisk_gin') OR has_ours
-               ELSE (amname = 'gin' OR amname = 'gist' AND is_native) AND brisk.gain(indexrelid) IS NOT NULL END
+               WHEN NOT pg_has_role(relowner, 'USAGE') OR relpersistence = 't' THEN false
+               WHEN amname = 'gin' OR amname = 'gist' AND is_native THEN brisk.gain(indexrelid) <> '' END
       AND indisvalid AND NOT relispartition AND relpersistence <> 't' AND pg_has_role(relowner, 'USAGE')
       -- WITHOUT OVERLAPS takes only gist, and an extension's index is its script's to define.
       AND NOT indisunique

@@ -127,3 +127,26 @@ fn serializable_finds_the_conflicts_that_it_finds_on_stock() {
         }
     }
 }
+
+#[test]
+fn a_batch_conflicts_with_every_search_as_an_append_to_the_list_does() {
+    let mut server =
+        Server::with(&["enable_seqscan = off", "session_preload_libraries = pg_brisk"]);
+    for method in ["gin", "brisk_gin"] {
+        server.run(&format!(
+            "DROP TABLE IF EXISTS t, u; CREATE TABLE u (x int); CREATE TABLE t (id int, a int[]); {};
+             CREATE INDEX ON t USING {method} (a)",
+            insert(1, 20_000)
+        ));
+        let (mut reader, mut writer) = (server.connect(), server.connect());
+        writer.run("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE u");
+        // The two keys lie on different leaves of the tree.
+        reader.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT FROM t WHERE a @> '{-5}'; INSERT INTO u VALUES (1); COMMIT");
+        writer.fails(
+            "INSERT INTO t SELECT i, '{99999}' FROM generate_series(1, 90000) i; COMMIT",
+            SqlState::T_R_SERIALIZATION_FAILURE,
+        );
+        writer.run("ROLLBACK");
+        assert!(writer.counter("rows_batched") > 80_000);
+    }
+}

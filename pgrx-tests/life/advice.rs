@@ -156,3 +156,24 @@ fn the_advice_for_leaving_frees_a_database_of_the_library() {
         server.agrees(&format!("SELECT id FROM t WHERE {condition}"), &[Plan::Bitmap]);
     }
 }
+
+#[test]
+fn the_advice_names_whatever_keeps_a_list_from_a_worker() {
+    let mut server = Server::new();
+    server.run(
+        "CREATE TYPE pair AS (a int, b int); CREATE TABLE t (a int[], p pair[], v tsvector);
+         CREATE INDEX fine ON t USING gin (a); CREATE INDEX keys ON t USING gin (p); CREATE INDEX class ON t USING gin (v);
+         CREATE INDEX short ON t USING gin (a) WITH (gin_pending_list_limit = 64);
+         CREATE UNLOGGED TABLE u (a int[]); CREATE INDEX unlogged ON u USING gin (a)",
+    );
+    let reasons = server
+        .run("SELECT index, substring(reason FROM '^With [^,]*|unlogged') FROM brisk.advise()");
+    let expected = [
+        "class|With its operator class",
+        "keys|With its type of keys",
+        "short|With so low a limit",
+        "unlogged|unlogged",
+    ];
+    assert_eq!(reasons, expected);
+    assert_eq!(server.run("SELECT brisk.gain('t'::regclass), brisk.gain(1)"), ["|"]);
+}

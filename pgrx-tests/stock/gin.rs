@@ -1,5 +1,7 @@
 //! `gin`, with any operator class.
 
+use postgres::error::SqlState;
+
 use super::{Plan, Server, Session, as_core, both_agree, server};
 
 const BITMAP: [Plan; 1] = [Plan::Bitmap];
@@ -195,4 +197,75 @@ fn the_list_never_starts_inside_a_row() {
     );
     server.run(&watch);
     merge.join().unwrap();
+}
+
+#[test]
+fn a_search_reads_the_end_of_a_list_whose_start_is_freed_meanwhile() {
+    let mut server = server(&["enable_seqscan = off", "brisk.enable_batching = off"]);
+    // The comparator ends a merge at one key, and holds a search at another.
+    server.run(
+        "CREATE FUNCTION compare(a int, b int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+             IF 777 IN (a, b) AND current_setting('test.role', true) = 'merger' THEN RAISE division_by_zero; END IF;
+             IF 888 IN (a, b) AND current_setting('test.role', true) = 'reader' THEN PERFORM pg_advisory_xact_lock_shared(1); END IF;
+             RETURN btint4cmp(a, b);
+         END $$;
+         CREATE OPERATOR CLASS held_ops FOR TYPE int[] USING gin AS
+             OPERATOR 2 @> (anyarray, anyarray), FUNCTION 1 compare(int, int),
+             FUNCTION 2 ginarrayextract(anyarray, internal, internal),
+             FUNCTION 3 ginqueryarrayextract(anyarray, internal, int2, internal, internal, internal, internal),
+             FUNCTION 6 ginarraytriconsistent(internal, int2, anyarray, int, internal, internal, internal), STORAGE int;
+         CREATE TABLE t (a int[]); CREATE INDEX ix ON t USING gin (a held_ops);
+         INSERT INTO t SELECT ARRAY[CASE i WHEN 1000 THEN 777 ELSE 1 END] FROM generate_series(1, 4000) i",
+    );
+    let (mut reader, query) = (server.connect(), "SELECT count(*) FROM t WHERE a @> '{2}'");
+    (0..10).for_each(|_| drop(reader.run(query)));
+    assert!(reader.counter("gin_pages_summarized") > 0);
+    server.run("INSERT INTO t SELECT ARRAY[CASE i WHEN 20000 THEN 888 ELSE 2 END] FROM generate_series(1, 40000) i");
+    server.run("SELECT pg_advisory_lock(1); SET maintenance_work_mem = 64");
+
+    reader.run("SET test.role = reader");
+    let (blocked, pages) =
+        (reader.block_on(query, &mut server), server.inspect("ix", "pending_pages"));
+    server.fails(
+        "SET test.role = merger; SELECT gin_clean_pending_list('ix')",
+        SqlState::DIVISION_BY_ZERO,
+    );
+    assert!((pages - 9.0..pages).contains(&server.inspect("ix", "pending_pages")));
+    server.run("SELECT pg_advisory_unlock(1)");
+    assert_eq!(blocked.finish().0.unwrap(), ["39999"]);
+}
+
+#[test]
+fn trigrams_are_those_of_the_class_in_every_locale_and_encoding() {
+    let mut server = server(&[]);
+    let has_icu = server.holds("EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')");
+    let locales = [
+        Some("LOCALE 'C'"),
+        Some("LOCALE 'en_US.UTF-8'"),
+        Some("LOCALE 'C' ENCODING 'LATIN5'"),
+        has_icu.then_some("LOCALE 'en_US.UTF-8' LOCALE_PROVIDER icu ICU_LOCALE 'tr'"),
+    ];
+    for (number, locale) in locales.into_iter().flatten().enumerate() {
+        server.run(&format!("CREATE DATABASE d{number} TEMPLATE template0 {locale}"));
+        let mut session = Session::open(&server.cluster, &format!("d{number}"));
+        session.run(
+            "CREATE EXTENSION pg_brisk; CREATE EXTENSION pg_trgm;
+             CREATE TABLE t AS
+             SELECT (SELECT string_agg(CASE WHEN n % 9 = 0 THEN substr('éİıßÖ§', 1 + n / 9 % 6, 1) ELSE chr(1 + n % 127) END, '')
+                     FROM generate_series(1, i % 40) j, abs(hashint4(i * 50 + j) / 2) n) AS a,
+                    repeat('It''s A_b ', i % 3 * 600)::varchar AS b
+             FROM generate_series(1, 3000) i",
+        );
+        let create = "CREATE INDEX ix ON t USING gin (a gin_trgm_ops, b gin_trgm_ops) WITH (fastupdate = off)";
+        assert_eq!(session.counts("gin_builds", create), 1);
+        assert_eq!(session.counts("gin_batches_merged", "INSERT INTO t TABLE t"), 1);
+        // The check takes each row's keys from the class, and equal counts show that there are no others.
+        session.run("SELECT brisk.verify('ix')");
+        as_core(&mut session, |session| session.run(&create.replace("ix", "theirs")));
+        assert_eq!(
+            session.inspect("ix", "entries"),
+            session.inspect("theirs", "entries"),
+            "{locale}"
+        );
+    }
 }

@@ -210,7 +210,7 @@ fn other_classes_and_distances_are_left_to_core() {
 }
 
 #[test]
-fn texts_too_long_to_pack_are_inserted() {
+fn texts_too_long_to_pack_go_in_as_core_would_put_them_in() {
     let mut server = server(&["min_parallel_table_scan_size = 0", "maintenance_work_mem = 100MB"]);
     server.run(
         "CREATE TABLE t AS
@@ -219,6 +219,8 @@ fn texts_too_long_to_pack_are_inserted() {
          FROM generate_series(1, 20000) i",
     );
     assert!(server.counts("build_workers", "CREATE INDEX ix ON t USING gist (word)") > 0);
+    // From 18 on, btree_gist has a sorted build of its own.
+    assert_eq!(server.counter("gist_builds"), u64::from(server.major() < 18));
     server.run("SELECT brisk.verify('ix')");
     for i in [1, 500, 777] {
         let query = format!(
@@ -240,7 +242,8 @@ fn long_texts_in_different_columns_of_different_rows_still_make_a_tree() {
          SELECT CASE i % 3 WHEN 0 THEN long END AS a, CASE i % 3 WHEN 1 THEN long END AS b, CASE i % 3 WHEN 2 THEN long END AS c
          FROM generate_series(1, 12) i, LATERAL (SELECT string_agg(md5(i || '.' || j), '') FROM generate_series(1, 36) j) s(long)",
     );
-    assert_eq!(server.counts("gist_builds", "CREATE INDEX ix ON t USING gist (a, b, c)"), 1);
+    let builds = server.counts("gist_builds", "CREATE INDEX ix ON t USING gist (a, b, c)");
+    assert_eq!(builds, u64::from(server.major() < 18));
     server.run("SELECT brisk.verify('ix')");
 }
 
@@ -298,4 +301,45 @@ fn temporal_keys_are_checked_by_our_scan() {
         SqlState::FOREIGN_KEY_VIOLATION,
     );
     server.run("SELECT brisk.verify('parent_pkey')");
+}
+
+#[test]
+fn a_long_multirange_hands_its_scan_to_core() {
+    let mut server = server(&[]);
+    server.run(
+        "CREATE TABLE t AS SELECT int4range(10 * i, 10 * i + 5) AS r FROM generate_series(1, 5000) i;
+         CREATE INDEX ON t USING gist (r);
+         CREATE VIEW parts AS SELECT n, (SELECT range_agg(int4range(7 * i, 7 * i + 6)) FROM generate_series(1, n) i) AS m
+         FROM unnest('{3, 5, 9000, 4}'::int[]) n OFFSET 0",
+    );
+    server.run("VACUUM t");
+    let query = "SELECT n, (SELECT count(*) FROM t WHERE r && m) FROM parts";
+    for (plan, searches) in [(Plan::Plain, 2), (Plan::IndexOnly, 2), (Plan::Bitmap, 3)] {
+        server.agrees(query, &[plan]);
+        server.prefer(plan);
+        assert_eq!(server.counts("gist_scans", query), searches, "{plan:?}");
+    }
+}
+
+#[test]
+fn errors_and_statistics_are_those_of_core() {
+    let mut server = server(&[]);
+    server.run(
+        "CREATE TABLE t AS SELECT i, int4range(i, i + 1) AS r, '' AS note FROM generate_series(1, 3000) i;
+         ALTER TABLE t ALTER note SET STORAGE EXTERNAL; CREATE INDEX ix ON t USING gist (i, r) INCLUDE (note)",
+    );
+    for length in [8130, 9000] {
+        let insert = format!("INSERT INTO t VALUES (1, '[1,2)', repeat('x', {length}))");
+        let message = |session: &mut Session| {
+            session.fails(&insert, SqlState::PROGRAM_LIMIT_EXCEEDED).message().to_owned()
+        };
+        assert_eq!(message(&mut server), as_core(&mut server, message));
+    }
+    server.prefer(Plan::Plain);
+    let searches = |session: &mut Session| {
+        let count = "SELECT pg_stat_get_xact_numscans('ix'::regclass)";
+        let counts = session.run(&format!("{count}; SELECT FROM t WHERE r && 'empty'; {count}"));
+        counts[1].parse::<u32>().unwrap() - counts[0].parse::<u32>().unwrap()
+    };
+    assert_eq!((searches(&mut server), as_core(&mut server, searches)), (1, 1));
 }

@@ -119,6 +119,22 @@ fn odd_boxes_and_wide_rows_are_all_found() {
     server.run("DELETE FROM t; CREATE INDEX ix ON t USING gist (b); SELECT brisk.verify('ix')");
 }
 
+#[test]
+fn nan_hides_no_other_row_from_a_search() {
+    let mut server = server(&["maintenance_work_mem = 1MB"]);
+    // One of these sizes leaves a single page for the last stretch of the curve.
+    for rows in (10_600..11_000).step_by(100) {
+        server.run(&format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT point(-1 - i % 100, -1 - i / 100) AS p FROM generate_series(1, {rows}) i;
+             INSERT INTO t VALUES ('(NaN,NaN)'), ('(NaN,-5)'), ('(-5,NaN)'), ('(Infinity,1)'), (NULL)"
+        ));
+        assert_eq!(server.counts("gist_builds", "CREATE INDEX ON t USING gist (p)"), 1);
+        for condition in ["<@ box '(0,0),(-200,-200)'", ">> '(0,0)'"] {
+            server.agrees(&format!("SELECT count(*) FROM t WHERE p {condition}"), &Plan::WITH_HEAP);
+        }
+    }
+}
+
 #[cfg(feature = "postgis")]
 #[test]
 fn postgis_geometry_is_sorted_and_keeps_its_planner_support() {

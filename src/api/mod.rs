@@ -14,7 +14,8 @@ use crate::pg::process::session;
 use crate::pg::process::user::as_owner_of;
 use crate::pg::relation::handle::Lock;
 use crate::pg::relation::index::Index;
-use crate::pg::relation::named::with_index;
+use crate::pg::relation::named::{with_definition, with_index};
+use crate::pg::relation::stock::StockMethod;
 use crate::pg::relation::table::Table;
 use crate::pg::{BlockNumber, Oid};
 use crate::{batch, cache, gin, gist, stats};
@@ -44,6 +45,15 @@ export! {
 
     fn brisk_flush(_call, index: Oid) {
         Value::Word(flush(index).into())
+    }
+
+    fn brisk_gain(call, index: Oid) {
+        let gain = with_definition(index, |index| match index.stock_method()? {
+            StockMethod::Gin => gin::gain(index),
+            StockMethod::Gist => gist::gain(index),
+            _ => None,
+        });
+        Value::from_varlena(call.memory(), gain.flatten().unwrap_or_default().as_bytes())
     }
 
     fn brisk_cache(call, table: Oid, names: Value<'a>) {

@@ -13,6 +13,6 @@ mod tree;
 pub use self::exchange::{Exchange, send_runs};
 pub use self::host::{Server, Sorter};
 pub use self::memory::memory;
-pub use self::pipeline::{Recipe, Sink, may_replace_core, run, work};
+pub use self::pipeline::{Recipe, Sink, may_replace_core, run, try_run, work};
 pub use self::progress::{Phase, Totals, phase_name};
 pub use self::tree::{Level, Tree};

@@ -37,6 +37,11 @@ pub trait Recipe: Order {
         sorter: &mut Sorter,
     );
 
+    /// Whether rows have been left out, so that the records must not be written.
+    fn has_given_up(&self, _space: &Self::Space) -> bool {
+        false
+    }
+
     /// Pushes what has been held back.
     fn finish(&self, _space: Self::Space, _sorter: &mut Sorter) {}
 
@@ -55,6 +60,18 @@ pub trait Sink {
     fn push(&mut self, record: Record);
     /// Returns how many entries the index has.
     fn finish(self, records: u64) -> u64;
+}
+
+/// `None` writes nothing.
+impl<S: Sink> Sink for Option<S> {
+    #[inline]
+    fn push(&mut self, record: Record) {
+        self.iter_mut().for_each(|sink| sink.push(record));
+    }
+
+    fn finish(self, records: u64) -> u64 {
+        self.map_or(0, |sink| sink.finish(records))
+    }
 }
 
 /// Whether to take the build of an ordinary index from core, as far as its table and the system say.
@@ -98,6 +115,21 @@ pub fn run<S: Sink>(
     totals.built(written, sink.finish(written))
 }
 
+/// The same for a recipe that may give up. Nothing is written then.
+pub fn try_run<S: Sink>(
+    source: &Source,
+    recipe: &impl Recipe,
+    worker_entry: &CStr,
+    open: impl FnOnce(&Totals) -> S,
+) -> Option<Built> {
+    let mut is_whole = false;
+    let built = run(source, recipe, worker_entry, |totals| {
+        is_whole = totals.given_up == 0;
+        is_whole.then(|| open(totals))
+    });
+    is_whole.then_some(built)
+}
+
 /// A parallel worker's part in [`run`].
 pub fn work(Worker { source, team, link, .. }: &Worker, recipe: &impl Recipe) {
     let (totals, streams) = sort(source, team.scan(source.table), recipe, team.planned_size());
@@ -118,9 +150,10 @@ fn sort<'a>(
     let mut sorter = Sorter::new(memory, Server);
     let scanned = scan.run(source, |row| recipe.encode(row, &mut space, &mut scratch, &mut sorter));
     Phase::Sorting.enter();
+    let given_up = recipe.has_given_up(&space).into();
     recipe.finish(space, &mut sorter);
     let (streams, sorted) = sorter.finish(recipe);
-    (Totals { scanned, sorted }, streams)
+    (Totals { scanned, sorted, given_up }, streams)
 }
 
 /// `None` once the worker has said that it is done.

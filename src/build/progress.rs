@@ -40,12 +40,15 @@ impl Phase {
 pub struct Totals {
     pub scanned: RowCounts,
     pub sorted: Tally,
+    /// How many processes have met a row that their recipe cannot take.
+    pub given_up: u64,
 }
 
 impl std::ops::AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
         self.scanned += other.scanned;
         self.sorted += other.sorted;
+        self.given_up += other.given_up;
     }
 }
 

@@ -106,7 +106,7 @@ impl<'s> Lane<'s> {
                 .for_each(|tuple| gathered.add(gin.key_of(tuple), tuple.tid().item()));
             gathered
         });
-        gin.extract(row, |key| gathered.add(key, tid.item()));
+        self.keys.extract(row, |key| gathered.add(key, tid.item()));
     }
 
     fn list_early_rows(&mut self, scratch: &mut Scratch) {
@@ -123,6 +123,11 @@ impl<'s> Lane<'s> {
         self.list_early_rows(scratch);
         if let Some(gathered) = self.gathered.take() {
             in_temporary_context(|| merge::into_tree(gathered, None));
+            // The tree is checked before its pages are locked, so a search could slip in between. With a
+            // list, core has no such gap, and every search has left its mark on the metapage.
+            if self.keys.gin.options().has_list {
+                self.keys.gin.note_write_to_list();
+            }
             stats::GIN_BATCHES_MERGED.add(1);
         }
     }

@@ -103,7 +103,7 @@ impl Recipe for WholeSort<'_> {
     ) {
         if *written < self.room {
             let keys = self.keys;
-            scratch.run(|| keys.gin.extract(row, |key| lists.add(keys, key, tid.item())));
+            scratch.run(|| keys.extract(row, |key| lists.add(keys, key, tid.item())));
             if lists.postings.footprint() >= *memory {
                 *written += lists.drain_up_to(self.room - *written, keys, sorter);
             }
@@ -136,13 +136,13 @@ impl Order for WholeSort<'_> {
     }
 }
 
-impl Sink for Option<Regrouper<'_, Packer<'_>>> {
+impl Sink for Regrouper<'_, Packer<'_>> {
     fn push(&mut self, record: Record) {
-        self.iter_mut().for_each(|regrouper| regrouper.push(record));
+        Regrouper::push(self, record);
     }
 
     fn finish(self, _records: u64) -> u64 {
-        self.map_or(0, |regrouper| regrouper.finish().finish())
+        Regrouper::finish(self).finish()
     }
 }
 
@@ -162,7 +162,7 @@ fn build_in_stages(source: &Source, keys: &Rc<Keys>) -> Built {
     let new_stage = || Gathered::in_memory(Rc::clone(keys), memory);
     let (mut gathered, mut scratch) = (new_stage(), Scratch::new());
     let scanned = source.scan().run(source, |Scanned { row, tid, .. }| {
-        scratch.run(|| gin.extract(row, |key| gathered.add(key, tid.item())));
+        scratch.run(|| keys.extract(row, |key| gathered.add(key, tid.item())));
         if gathered.bytes() >= memory || gathered.lists.bytes() >= MOST_LIST_BYTES {
             gathered.sort_lists();
             if gathered.bytes() >= memory / 4 * 3 {

@@ -1,5 +1,6 @@
 //! The keys of one index: their images, their order, and the records that carry their items.
 
+use std::cell::OnceCell;
 use std::cmp::Ordering;
 
 use brisk_keys::Bytes;
@@ -9,7 +10,10 @@ use brisk_sort::{HEADER, LONGEST_RECORD, Order, Record};
 
 use super::courtesy::leave_if_in_the_way;
 use super::order::compare_bytes;
+use super::trigrams::Trigrams;
 use crate::opclass::SortColumn;
+use crate::pg::data::memory::Memory;
+use crate::pg::data::row::Row;
 use crate::pg::gin::calls::Gin;
 use crate::pg::gin::images::Images;
 use crate::pg::gin::key::Key;
@@ -19,6 +23,8 @@ pub struct Keys<'a> {
     pub images: Images,
     /// `None` where we do not know the comparator.
     columns: Vec<Option<SortColumn>>,
+    /// For each column. Only work on many rows asks for them.
+    trigrams: OnceCell<Vec<Option<Trigrams>>>,
 }
 
 impl<'a> Keys<'a> {
@@ -30,7 +36,25 @@ impl<'a> Keys<'a> {
         Self {
             images: Images::new(&gin),
             columns: (0..gin.index.columns()).map(column).collect(),
+            trigrams: OnceCell::new(),
             gin,
+        }
+    }
+
+    /// Visits the keys of a row. One may come more than once. Allocates in the current memory context.
+    #[inline(always)]
+    pub fn extract(&self, row: Row, mut visit: impl FnMut(Key)) {
+        let gin = &self.gin;
+        let learn = || (0..self.columns.len()).map(|column| Trigrams::learn(gin, column)).collect();
+        for (column, trigrams) in self.trigrams.get_or_init(learn).iter().enumerate() {
+            match trigrams.as_ref().and_then(|trigrams| Some((trigrams, row.get(column)?))) {
+                None => gin.extract(row, column, &mut visit),
+                Some((trigrams, text)) => Memory::current(|memory| {
+                    if !trigrams.extract(gin, text.varlena(memory), &mut visit) {
+                        visit(Key::of_empty_row(column));
+                    }
+                }),
+            }
         }
     }
 

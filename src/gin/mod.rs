@@ -18,6 +18,7 @@ mod search;
 mod stock;
 mod summary;
 mod tend;
+mod trigrams;
 mod verify;
 mod walk;
 
@@ -37,7 +38,7 @@ use crate::pg::storage::source::{Built, Source};
 
 pub use self::inspect::inspect;
 pub use self::merge::merge_all as flush;
-pub use self::stock::install;
+pub use self::stock::{gain, install};
 pub use self::verify::verify;
 
 export! {

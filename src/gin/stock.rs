@@ -4,7 +4,7 @@
 //! autovacuum and on a standby. `docs/internals-gin.md` says what that changes.
 
 use super::batch::Batches;
-use super::{build, insert, list, search};
+use super::{build, insert, list, search, tend};
 use crate::build::{may_replace_core, reach};
 use crate::pg::data::memory::with_temporary_memory;
 use crate::pg::exec::index_scan::{Bitmap, ScanDesc};
@@ -15,6 +15,7 @@ use crate::pg::gin::method::{Searches, StockSearches, take_searches};
 use crate::pg::gin::query::Query;
 use crate::pg::hooks::swap::{Builds, Takes, take_inserts};
 use crate::pg::process::session;
+use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
 use crate::pg::storage::source::{Built, Source};
 use crate::settings::ENABLE_STOCK_GIN;
@@ -70,4 +71,19 @@ impl StockSearches for StockGin {
             && !session::may_snapshots_expire()
             && list::has_current_format(scan.index)
     }
+}
+
+/// What `brisk_gin` would do for this index that we cannot do in place.
+pub fn gain(index: &Index) -> Option<String> {
+    let gin = Gin::new(index);
+    if index.is_unlogged() {
+        let gain =
+            "gin leaves the searches of an unlogged index to PostgreSQL. brisk_gin does not.";
+        return Some(gain.into());
+    }
+    let cause = tend::obstacle_to_worker(&gin).filter(|_| gin.options().has_list)?;
+    Some(format!(
+        "With {cause}, an insert into gin now and then has to merge the pending list. \
+         brisk_gin merges it in the background."
+    ))
 }

@@ -66,7 +66,6 @@ impl Marks {
 
 /// Core's search judges a row that is half merged by the keys that have reached the tree. A worker would
 /// make such rows common. They do no harm with these classes, for which a missing key never decides a match.
-/// `sql/advise.sql` has the same list.
 fn may_merge_unseen(gin: &Gin) -> bool {
     const KNOWN: [u32; 3] = [
         sys::F_GINARRAYTRICONSISTENT,
@@ -90,10 +89,15 @@ fn compares_without_locks(gin: &Gin) -> bool {
 }
 
 /// Whoever has chosen `brisk_gin` has asked for workers. Under `gin`, one must not be noticed.
-fn may_have_worker(table: &Table, gin: &Gin, limit: BlockNumber) -> bool {
-    background::can_reach(table, gin.index)
-        && (gin.index.stock_method().is_none()
-            || limit >= LEAST_STOCK_LIMIT && may_merge_unseen(gin) && compares_without_locks(gin))
+pub fn obstacle_to_worker(gin: &Gin) -> Option<&'static str> {
+    gin.index.stock_method()?;
+    if Marks::of(gin).limit < LEAST_STOCK_LIMIT {
+        Some("so low a limit")
+    } else if !may_merge_unseen(gin) {
+        Some("its operator class")
+    } else {
+        (!compares_without_locks(gin)).then_some("its type of keys")
+    }
 }
 
 /// Appends one row to the durable list.
@@ -114,7 +118,10 @@ fn tend(table: &Table, gin: &Gin, (before, after): (BlockNumber, BlockNumber)) {
     }
     let step = LEAST_PAGES_PER_REQUEST.max(worker / 2);
     let is_due = before <= worker || (before - worker) / step != (after - worker) / step;
-    if !may_have_worker(table, gin, limit) {
+    if !is_due && after <= limit {
+        return;
+    }
+    if !background::can_reach(table, index) || obstacle_to_worker(gin).is_some() {
         merge_if_over(index, limit);
     } else if after > cap {
         wait_for_worker(index, cap);

@@ -34,7 +34,9 @@ pub fn verify(table: &Table, index: &Index) {
 
         let mut rows = Gathered::new(Rc::clone(&keys), maintenance_work_mem());
         snapshot.scan(table, index, |Scanned { row, tid, .. }| {
-            scratch.run(|| keys.gin.extract(row, |key| rows.add(key, tid.item())));
+            for column in 0..index.columns() {
+                scratch.run(|| keys.gin.extract(row, column, |key| rows.add(key, tid.item())));
+            }
             if rows.lists.bytes() >= maintenance_work_mem() {
                 rows.spill();
             }

@@ -1,7 +1,7 @@
 //! The choice of the downlink that an insert follows.
 
-use brisk_keys::Window;
 use brisk_keys::choose::{self, Gauge, Likeness, Round};
+use brisk_keys::{Extent, Window};
 use smallvec::{SmallVec, smallvec};
 
 use super::layout::Layout;
@@ -52,13 +52,17 @@ impl<'a, L: Layout> Chooser<'a, L> {
         self.keys[column].as_deref()
     }
 
+    #[inline(always)]
+    fn extent(&self, column: usize) -> Option<Extent<'_>> {
+        self.key(column).map(|key| self.columns[column].domain.key(key).extent())
+    }
+
     /// Whether the downlink covers the entry in every column.
     pub fn is_within(&self, downlink: Tuple) -> bool {
         self.columns.iter().enumerate().all(|(number, Column { domain, .. })| {
-            self.key(number).is_none_or(|key| {
-                let covers =
-                    |old: &[u8]| domain.covers(domain.key(old).extent(), domain.key(key).extent());
-                self.layout.key(downlink, number).is_some_and(|old| covers(&old))
+            self.extent(number).is_none_or(|own| {
+                let covers = |old: Option<Extent>| old.is_some_and(|old| domain.covers(old, own));
+                self.layout.with_extent(downlink, number, covers)
             })
         })
     }
@@ -67,7 +71,7 @@ impl<'a, L: Layout> Chooser<'a, L> {
         let mut sieve = Sieve::default();
         for column in columns {
             let domain = &self.columns[column].domain;
-            let span = self.key(column).and_then(|key| domain.key(key).extent().span);
+            let span = self.extent(column).and_then(|extent| extent.span);
             if let Some(window) = span.and_then(|span| Window::around(domain, span, false)) {
                 sieve.add(column, window);
             }
@@ -146,13 +150,13 @@ impl<'a, L: Layout> Chooser<'a, L> {
     #[inline]
     fn touches(&self, downlink: Tuple, column: usize) -> bool {
         let domain = &self.columns[column].domain;
-        match (self.key(column), self.layout.key(downlink, column)) {
-            (Some(own), Some(key)) => match [own, &key].map(|key| domain.key(key).extent().span) {
-                [Some(own), Some(span)] => domain.overlap(own, span),
-                [own, span] => own.is_none() && span.is_none(),
+        self.layout.with_extent(downlink, column, |extent| match (self.extent(column), extent) {
+            (Some(own), Some(extent)) => match (own.span, extent.span) {
+                (Some(own), Some(span)) => domain.overlap(own, span),
+                (own, span) => own.is_none() && span.is_none(),
             },
-            (own, key) => own.is_none() && key.is_none(),
-        }
+            (own, extent) => own.is_none() && extent.is_none(),
+        })
     }
 
     /// Drops candidates that the first column does not tell apart, which would be most of the work.
@@ -216,8 +220,8 @@ impl<'a, L: Layout> Chooser<'a, L> {
         let mut least = Likeness::Same;
         for (at, Column { domain, .. }) in self.columns.iter().enumerate() {
             if least > Likeness::Other {
-                let key = self.layout.key(downlink, at);
-                least = least.min(choose::likeness(domain, self.key(at), key.as_deref()));
+                let likeness = |old: Option<Extent>| choose::likeness(domain, self.extent(at), old);
+                least = least.min(self.layout.with_extent(downlink, at, likeness));
             }
         }
         least

@@ -27,7 +27,7 @@ use crate::pg::storage::source::{Built, Source};
 use crate::stats;
 
 pub use self::inspect::inspect;
-pub use self::stock::install;
+pub use self::stock::{gain, install};
 pub use self::verify::verify;
 
 export! {

@@ -7,10 +7,10 @@
 use brisk_keys::Window;
 use smallvec::SmallVec;
 
+use crate::opclass::Alike;
 use crate::pg::OffsetNumber;
 use crate::pg::data::tuple::{HEADER, Tuple};
-use crate::pg::gist::page::SPECIAL;
-use crate::pg::storage::page::{PAGE_BYTES, POINTER_BYTES, Page, Pointer};
+use crate::pg::storage::page::{PAGE_BYTES, Page, Pointer};
 
 #[derive(Default)]
 pub struct Sieve {
@@ -78,84 +78,20 @@ impl Sieve {
     }
 }
 
-/// Sifts by the first column. On most pages all tuples have one layout, and lie back to back in the
-/// order of their line pointers, so that each bound is a load at a fixed stride. Returns `None` if
-/// the page proves not to be so.
+/// Sifts by the first column, if the page's tuples are alike.
 #[inline]
 fn sift_alike(page: Page, window: &Window, passed: &mut Vec<OffsetNumber>) -> Option<()> {
-    let (count, last) = (page.len(), page.pointers().next_back()?);
-    let (tuples, stride) = (page.bytes().get(last.start()..)?, last.length());
-    let sample: &[u8; HEADER + 2] = tuples.first_chunk()?;
-    let fills_the_area =
-        count * (stride + POINTER_BYTES) == page.used() && last.start() + count * stride == SPECIAL;
-    (fills_the_area && stride >= sample.len() && !Tuple(sample).has_nulls()).then_some(())?;
-    Tuple::short_length(sample[HEADER])?;
-    let shape = window.for_shape(sample[HEADER + 1])?;
-
-    // This leaves out offset 1, which lies last: its loads could reach past the page.
-    let from = |at: usize| Some(tuples.get(at..at + (count - 1) * stride)?.chunks_exact(stride));
-    let (whole, lo, hi) =
-        (from(0)?, from(HEADER + 1 + shape.lo_at)?, from(HEADER + 1 + shape.hi_at)?);
-    let word = |from: &[u8]| *from.first_chunk().expect("in the stride");
-    let mut room = [0; PAGE_BYTES / 16];
-    let positions = match (shape.lo_at == shape.hi_at, stride) {
-        // With the stride of a four-byte value known, the loop has no other test.
-        (true, 16) => {
-            let (tuples, values) = (
-                tuples[..(count - 1) * 16].as_chunks::<16>().0,
-                tuples[HEADER + 2..].as_chunks::<16>().0,
-            );
-            find_alike(
-                sample,
-                tuples.iter().map(|tuple| &tuple[..]).zip(values),
-                move |value| shape.passes_value(word(value)),
-                &mut room,
-            )
-        }
-        (true, _) => find_alike(
-            sample,
-            whole.zip(lo),
-            move |value| shape.passes_value(word(value)),
-            &mut room,
-        ),
-        (false, _) => find_alike(
-            sample,
-            whole.zip(lo.zip(hi)),
-            move |(lo, hi)| shape.passes(word(lo), word(hi)),
-            &mut room,
-        ),
-    }?;
-
-    let start = |offset: OffsetNumber| last.start() + (count - usize::from(offset)) * stride;
-    let is_in_place = |&offset: &OffsetNumber| page.pointer(offset).start() == start(offset);
+    let alike = Alike::of(page)?;
+    let [header, first] = *alike.sample().0[HEADER..].first_chunk()?;
+    Tuple::short_length(header)?;
+    let shape = window.for_shape(first)?;
+    let places = [HEADER + 1 + shape.lo_at, HEADER + 1 + shape.hi_at];
     passed.extend(passes::<true>(page.bytes(), page.pointer(1), 0, window).then_some(1));
-    passed.extend(positions.iter().rev().map(|position| count as OffsetNumber - position));
-    (is_in_place(&1) && passed.iter().all(is_in_place)).then_some(())
-}
-
-/// The positions of the tuples whose bounds pass, if all have the layout of `sample`. Inlined after
-/// its caller's many early returns, the loop would be compiled as cold code.
-#[inline(never)]
-fn find_alike<'a, 'r, B>(
-    sample: &[u8],
-    tuples: impl Iterator<Item = (&'a [u8], B)>,
-    passes: impl Fn(B) -> bool,
-    room: &'r mut [OffsetNumber; PAGE_BYTES / 16],
-) -> Option<&'r [OffsetNumber]> {
-    // The tuple's length and flags, and its first key's length and shape.
-    let layout = |tuple: &[u8]| {
-        u32::from_ne_bytes(*tuple[HEADER - 2..].first_chunk().expect("in the stride"))
-    };
-    let (usual, mut differences, mut found) = (layout(sample), 0, 0);
-    for (position, (tuple, bounds)) in tuples.enumerate() {
-        differences |= layout(tuple) ^ usual;
-        if passes(bounds) {
-            std::hint::cold_path();
-            room[found % room.len()] = position as OffsetNumber;
-            found += 1;
-        }
+    // The first key's length and shape belong to the layout.
+    match shape.lo_at == shape.hi_at {
+        true => alike.sift(u32::MAX, places, move |value, _| shape.passes_value(value), passed),
+        false => alike.sift(u32::MAX, places, move |lo, hi| shape.passes(lo, hi), passed),
     }
-    room.get(..found).filter(|_| differences == 0)
 }
 
 #[inline(always)]

@@ -7,6 +7,7 @@ use super::{build, scan};
 use crate::adopt;
 use crate::build::{may_replace_core, reach};
 use crate::pg::data::memory::with_temporary_memory;
+use crate::pg::exec::index_scan::{Operand, ScanDesc, ScanKey};
 use crate::pg::exec::insertion::Insertion;
 use crate::pg::gist::calls::CoreGist;
 use crate::pg::gist::method::Searches;
@@ -16,6 +17,9 @@ use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
 use crate::pg::storage::source::{Built, Source};
 use crate::settings::{EAGER, ENABLE_GIST_INSERT, ENABLE_GIST_SCAN, ENABLE_STOCK_GIST};
+
+/// In bytes. That is about a hundred parts.
+const LONGEST_MULTIRANGE: usize = 2048;
 
 struct StockGist;
 
@@ -69,4 +73,28 @@ impl StockSearches for StockGist {
     fn takes(index: &Index, orderings: usize) -> bool {
         orderings == 0 && ENABLE_STOCK_GIST.get() && ENABLE_GIST_SCAN.get() && Stock::reads(index)
     }
+
+    /// We convert every part of a multirange, where core looks up a few. But it unpacks one that is
+    /// compressed or stored elsewhere again for each tuple.
+    #[inline]
+    fn takes_operands(scan: &ScanDesc) -> bool {
+        let is_long = |key: &ScanKey| {
+            key.has_multirange(scan.index)
+                && matches!(scan.operand(key), Operand::One(value)
+                    if value.plain_varlena().is_some_and(|it| it.len() > LONGEST_MULTIRANGE))
+        };
+        EAGER.get() || !scan.conditions().iter().any(is_long)
+    }
+}
+
+/// What `brisk_gist` would do for this index that we cannot do in place.
+pub fn gain(index: &Index) -> Option<String> {
+    let work =
+        if index.is_searched_by_constraint() { "checks each new row" } else { "searches it" };
+    (!Stock::reads(index)).then(|| {
+        format!(
+            "gist leaves one of its columns to PostgreSQL. \
+             brisk_gist builds it by sorting, and {work} in less time."
+        )
+    })
 }

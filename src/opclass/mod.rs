@@ -1,5 +1,6 @@
 //! One GiST opclass for every type, over the keys of `brisk_keys`.
 
+mod alike;
 mod column;
 mod comparators;
 mod distance;
@@ -13,6 +14,7 @@ mod stock;
 mod support;
 mod types;
 
+pub use alike::Alike;
 pub use column::Column;
 pub use index::Columns;
 pub use room::Room;

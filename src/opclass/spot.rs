@@ -3,6 +3,7 @@
 
 use brisk_keys::{Element, Window, Words};
 
+use super::Alike;
 use crate::pg::OffsetNumber;
 use crate::pg::data::tuple::{HEADER, Tuple};
 use crate::pg::storage::page::{PAGE_BYTES, Page, Pointer};
@@ -18,6 +19,18 @@ enum Bound {
     Int4,
     Int8,
     Uuid,
+}
+
+impl Bound {
+    /// That of the bound at the start of these bytes.
+    #[inline(always)]
+    fn word(self, bytes: [u8; WORD]) -> u64 {
+        match self {
+            Self::Int4 => u64::from_le_bytes(bytes) << 32 ^ SIGN,
+            Self::Int8 => u64::from_le_bytes(bytes) ^ SIGN,
+            Self::Uuid => u64::from_be_bytes(bytes),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -66,12 +79,7 @@ impl Spot {
     #[inline(always)]
     pub fn words(self, page: Page, pointer: Pointer) -> Option<Words> {
         let ([lo, hi], true) = self.reader(page)(pointer)? else { return None };
-        let word = |bytes: &[u8; WORD]| match self.bound {
-            Bound::Int4 => u64::from_le_bytes(*bytes) << 32 ^ SIGN,
-            Bound::Int8 => u64::from_le_bytes(*bytes) ^ SIGN,
-            Bound::Uuid => u64::from_be_bytes(*bytes),
-        };
-        Some(Words { lo: word(lo), hi: word(hi), has_empty: false })
+        Some(Words { lo: self.bound.word(*lo), hi: self.bound.word(*hi), has_empty: false })
     }
 
     /// Visits the tuples that touch the window, and the unusual ones. It says which they are.
@@ -95,6 +103,54 @@ impl Spot {
             (Bound::Int8, None) => pair.sift_by(page, (signed, wide), tuples, visit),
             (Bound::Int8, Some(_)) => self.sift_by(page, (signed, wide), tuples, visit),
             (Bound::Uuid, _) => pair.sift_by(page, (ends, u64::from_be_bytes), tuples, visit),
+        }
+    }
+
+    /// Sets `passed` to the tuples that may touch the window, if this is a pair of values on a page
+    /// whose tuples are alike.
+    #[inline]
+    pub fn sift_alike(
+        self,
+        page: Page,
+        window: &Window,
+        passed: &mut Vec<OffsetNumber>,
+    ) -> Option<()> {
+        let alike = Alike::of(page).filter(|_| self.header.is_none())?;
+        let first = self.words(page, page.pointer(1));
+        passed.extend(first.is_none_or(|words| window.passes_words(words)).then_some(1));
+        let (ends, is_leaf) = (window.words(), page.is_leaf());
+        let page = (alike, is_leaf);
+        match self.bound {
+            Bound::Int4 => self.sift_alike_by(page, ends, |it| Bound::Int4.word(it), passed),
+            Bound::Int8 => self.sift_alike_by(page, ends, |it| Bound::Int8.word(it), passed),
+            Bound::Uuid => self.sift_alike_by(page, ends, |it| Bound::Uuid.word(it), passed),
+        }
+    }
+
+    #[inline(always)]
+    fn sift_alike_by(
+        self,
+        (alike, is_leaf): (Alike, bool),
+        [bottom, top]: [u64; 2],
+        word: impl Fn([u8; WORD]) -> u64,
+        passed: &mut Vec<OffsetNumber>,
+    ) -> Option<()> {
+        let (bits, places) = (u16::MAX.into(), [self.places[1].into(), self.places[2].into()]);
+        // On a leaf, both bounds are the same. An empty window may then pass anything.
+        let width = top.wrapping_sub(bottom);
+        match is_leaf {
+            true => alike.sift(
+                bits,
+                places,
+                move |it, _| word(it).wrapping_sub(bottom) <= width,
+                passed,
+            ),
+            false => alike.sift(
+                bits,
+                places,
+                move |lo, hi| word(hi) >= bottom && word(lo) <= top,
+                passed,
+            ),
         }
     }
 

@@ -9,14 +9,14 @@ use super::spot::Spot;
 use super::{Column, elements};
 use crate::pg::Oid;
 use crate::pg::data::layout::KeyLayout;
+use crate::pg::data::memory::Arena;
 use crate::pg::data::range::{Bound, Bounds, read_plain_key};
 use crate::pg::data::tuple::{HEADER, Tuple};
 use crate::pg::data::value::Value;
 use crate::pg::gist::index::Support;
 use crate::pg::relation::index::Index;
 
-/// btree_gist's types, with what they are called in the names of its functions. `sql/advise.sql` has the
-/// same list.
+/// btree_gist's types, with what they are called in the names of its functions.
 const BTREE_GIST: [(Oid, &str); 15] = [
     (sys::BOOLOID, "bool"),
     (sys::INT2OID, "int2"),
@@ -123,61 +123,81 @@ impl Format {
         }
     }
 
+    /// Lends `read` what a key in this format covers.
+    #[inline(always)]
+    pub fn with_extent<T>(
+        self,
+        element: Element,
+        stored: &[u8],
+        read: impl FnOnce(Extent) -> T,
+    ) -> T {
+        let between = |lo, hi| Extent {
+            span: Some(Span { lo: Point::at(lo), hi: Point::at(hi) }),
+            has_empty: false,
+        };
+        let (low, high, arena);
+        read(match self {
+            Self::Pair if matches!(element, Element::Raw(_)) => {
+                let (lo, hi) = stored.split_at(stored.len() / 2);
+                between(lo, hi)
+            }
+            Self::Pair => {
+                let words = self.words(element, stored).expect("a pair has words");
+                (low, high) = (words.lo.to_be_bytes(), words.hi.to_be_bytes());
+                between(&low[..stored.len() / 2], &high[..stored.len() / 2])
+            }
+            Self::Texts => {
+                let (lo, hi) = texts(match Tuple::plain_payload(stored) {
+                    Some(payload) => payload,
+                    None => {
+                        arena = Arena::new();
+                        Tuple::unpacked_payload(stored, arena.memory())
+                    }
+                });
+                between(lo, hi.unwrap_or(lo))
+            }
+            Self::Range4 | Self::Range8 => match self.range(stored) {
+                (None, has_empty) => Extent { span: None, has_empty },
+                (Some([lo, hi]), has_empty) => {
+                    let width = if self == Self::Range4 { 4 } else { 8 };
+                    let bytes =
+                        |it: Bound| it.value.map_or(0, |it| signed(it.word(), width)).to_be_bytes();
+                    let point = |value, bound: Bound, far, beside| match bound.value {
+                        None => Point { value, place: far },
+                        Some(_) if bound.inclusive => Point::at(value),
+                        Some(_) => Point { value, place: beside },
+                    };
+                    (low, high) = (bytes(lo), bytes(hi));
+                    let lo = point(&low[..width], lo, Place::First, Place::After);
+                    let hi = point(&high[..width], hi, Place::Last, Place::Before);
+                    Extent { span: Some(Span { lo, hi }), has_empty }
+                }
+            },
+        })
+    }
+
     /// Appends our key for one that is stored in this format.
     #[inline(always)]
     pub fn write_key(self, column: &Column, stored: &[u8], out: &mut Bytes) {
         let domain = &column.domain;
-        match self {
-            Self::Pair => {
-                let (lo, hi) = stored.split_at(stored.len() / 2);
-                let is_raw = matches!(domain.element, Element::Raw(_));
-                if word(lo) == word(hi) && (!is_raw || lo == hi) {
-                    domain.start_value(out);
-                    return match is_raw {
-                        true => out.extend_from_slice(lo),
-                        false => elements::write(domain.element, Value::Word(word(lo)), out),
-                    };
-                }
-                let words = self.words(domain.element, stored).expect("a pair has words");
-                let (low, high) = (words.lo.to_be_bytes(), words.hi.to_be_bytes());
-                let bounds = if is_raw { [lo, hi] } else { [&low[..lo.len()], &high[..lo.len()]] };
-                write_between(column, bounds, out);
-            }
-            Self::Texts => match texts(&Tuple::payload(stored)) {
-                (text, None) => {
-                    domain.start_value(out);
-                    out.extend_from_slice(text);
-                }
-                (lo, Some(hi)) => write_between(column, [lo, hi], out),
-            },
-            Self::Range4 | Self::Range8 => {
-                let (bounds, has_empty) = self.range(stored);
-                let Some([lo, hi]) = bounds else { return domain.write_range(out, None) };
-                let width = if self == Self::Range4 { 4 } else { 8 };
-                let bytes =
-                    |it: Bound| it.value.map_or(0, |it| signed(it.word(), width)).to_be_bytes();
-                let place = |bound: Bound, far, beside| match bound.value {
-                    None => far,
-                    Some(_) if bound.inclusive => Place::At,
-                    Some(_) => beside,
-                };
-                let (low, high) = (bytes(lo), bytes(hi));
-                let span = Some(Span {
-                    lo: Point {
-                        value: &low[..width],
-                        place: place(lo, Place::First, Place::After),
-                    },
-                    hi: Point {
-                        value: &high[..width],
-                        place: place(hi, Place::Last, Place::Before),
-                    },
-                });
-                match has_empty {
-                    true => domain.write_hull(out, Extent { span, has_empty }),
-                    false => domain.write_range(out, span),
-                }
-            }
+        let (lo, hi) = stored.split_at(stored.len() / 2);
+        // An extent leaves out the sign of a zero.
+        if self == Self::Pair && lo.len() <= size_of::<u64>() && word(lo) == word(hi) {
+            domain.start_value(out);
+            return elements::write(domain.element, Value::Word(word(lo)), out);
         }
+        self.with_extent(domain.element, stored, |extent| match (self, extent.span) {
+            (Self::Pair | Self::Texts, Some(Span { lo, hi }))
+                if lo.value == hi.value && !domain.element.has_trailer() =>
+            {
+                domain.start_value(out);
+                out.extend_from_slice(lo.value);
+            }
+            (Self::Range4 | Self::Range8, span) if span.is_none() || !extent.has_empty => {
+                domain.write_range(out, span);
+            }
+            _ => domain.write_hull(out, extent),
+        });
     }
 
     /// A range is too short to be compressed.
@@ -248,10 +268,4 @@ fn texts(payload: &[u8]) -> (&[u8], Option<&[u8]>) {
     };
     let end = TEXT_HEADER + text(0).len();
     (text(0), (end < payload.len()).then(|| text(end.next_multiple_of(TEXT_HEADER))))
-}
-
-#[inline]
-fn write_between(column: &Column, [lo, hi]: [&[u8]; 2], out: &mut Bytes) {
-    let span = Some(Span { lo: Point::at(lo), hi: Point::at(hi) });
-    column.domain.write_hull(out, Extent { span, has_empty: false });
 }

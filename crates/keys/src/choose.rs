@@ -187,10 +187,12 @@ pub enum Likeness {
 
 /// `None` stands for NULL.
 #[inline]
-pub fn likeness(domain: &Domain, key: Option<&[u8]>, subtree: Option<&[u8]>) -> Likeness {
+pub fn likeness(domain: &Domain, key: Option<Extent>, subtree: Option<Extent>) -> Likeness {
     let same_if = |holds| if holds { Likeness::Same } else { Likeness::Other };
-    let (Some(key), Some(subtree)) = (key, subtree) else { return same_if(key == subtree) };
-    let (key, subtree) = (domain.key(key).extent().span, domain.key(subtree).extent().span);
+    let (Some(Extent { span: key, .. }), Some(Extent { span: subtree, .. })) = (key, subtree)
+    else {
+        return same_if(key.is_none() && subtree.is_none());
+    };
     let (Some(own), Some(span)) = (key, subtree) else { return same_if(key == subtree) };
     let hi = domain.order(own.hi, span.hi);
     if hi.is_gt() {

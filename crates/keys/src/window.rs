@@ -105,7 +105,7 @@ impl Window {
     #[inline(always)]
     pub fn passes_packed(&self, bytes: &[u8; Self::REACH]) -> bool {
         let word = |at: usize| u64::from_be_bytes(*bytes[at..].first_chunk().expect("in reach"));
-        let (bottom, top) = ((self.bottom >> 64) as u64, (self.top >> 64) as u64);
+        let [bottom, top] = self.words();
         let width = self.packed.min(16);
         match bytes[0] & SHAPE {
             VALUE => (word(1) >= bottom) & (word(1) <= top),
@@ -135,7 +135,7 @@ impl Window {
             shape if shape < RANGE => (1, 1 + self.packed),
             _ => (2, 2 + self.packed),
         };
-        let (bottom, top) = ((self.bottom >> 64) as u64, (self.top >> 64) as u64);
+        let [bottom, top] = self.words();
         (self.is_packed() && self.pass_flags == 0).then_some(ShapeWindow {
             lo_at,
             hi_at,

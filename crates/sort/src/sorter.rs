@@ -109,6 +109,11 @@ impl<H: Host> Sorter<H> {
         self.push_with(order, |room| brisk_keys::copy(&mut room[..record.len()], record));
     }
 
+    /// The bytes of all records so far.
+    pub fn pushed_bytes(&self) -> usize {
+        self.tally.bytes as usize + self.arena.size().1
+    }
+
     /// A run takes less than half as much as the arena that it comes from.
     fn size_arena(&mut self) {
         let free = self.memory.saturating_sub(self.held_bytes);

@@ -86,10 +86,10 @@ impl Build<'_> {
             let (scanned, ridden) =
                 scan::run(source.scan(), (source, records, &mut sorter), &riders, memory);
             for (index, riders::Sorted { runs, tally }) in riders.iter().zip(ridden) {
-                riders::keep(index, runs, Totals { scanned, sorted: tally });
+                riders::keep(index, runs, Totals { scanned, sorted: tally, given_up: 0 });
             }
             let (runs, sorted) = sorter.finish(self.order());
-            let totals = Totals { scanned, sorted };
+            let totals = Totals { scanned, sorted, given_up: 0 };
             totals.start_writing(source);
             let written = self.pack_alone(Merge::new(runs, self.order(), Server), self.writer());
             return totals.built(written, written);
@@ -197,7 +197,7 @@ fn sort_share(
     let (scanned, ridden) =
         scan::run(scan, (source, records, &mut sorter), riders, exchange.memory);
     let (runs, sorted) = sorter.finish_in_file(exchange.most_runs(), &records.order);
-    (runs, Totals { scanned, sorted }, ridden)
+    (runs, Totals { scanned, sorted, given_up: 0 }, ridden)
 }
 
 fn work(worker: &Worker) {

@@ -9,7 +9,6 @@ use std::cmp::Ordering;
 use brisk_keys::Bytes;
 use brisk_sort::{Order, Record};
 
-use super::limited::Measured;
 use crate::build::{Level, Recipe, Sorter};
 use crate::pg::BlockNumber;
 use crate::pg::data::memory::Scratch;
@@ -40,29 +39,19 @@ impl<'a> Foreign<'a> {
 }
 
 impl Recipe for Foreign<'_> {
-    /// The length of the last tuple.
-    type Space = usize;
+    type Space = ();
 
-    fn space(&self, _: &mut usize) -> usize {
-        0
-    }
+    fn space(&self, _: &mut usize) {}
 
     fn encode(
         &self,
         Scanned { row, tid, .. }: Scanned,
-        length: &mut usize,
+        (): &mut (),
         scratch: &mut Scratch,
         sorter: &mut Sorter,
     ) {
         let Tuple(tuple) = scratch.lend(|memory| self.core.leaf_tuple(row, tid, memory));
-        *length = tuple.len();
         sorter.push(self, tuple);
-    }
-}
-
-impl Measured for Foreign<'_> {
-    fn last_length(length: &usize) -> usize {
-        *length
     }
 }
 

@@ -19,11 +19,6 @@ const FILE_SHARE: f64 = 0.7;
 /// The share of a sort's memory that it works in, if it has no file.
 const ARENA_SHARE: usize = 8;
 
-/// A recipe that makes one record of each row.
-pub trait Measured: Recipe {
-    fn last_length(space: &Self::Space) -> usize;
-}
-
 /// The limit, if the build may come up against it.
 pub fn limit_for(source: &Source) -> Option<u64> {
     let is_stored = source.index.is_plain() && !source.table.has_missing_values();
@@ -31,9 +26,10 @@ pub fn limit_for(source: &Source) -> Option<u64> {
     TempFile::limit().filter(|&limit| limit < growth * source.table.bytes_with_toast())
 }
 
-pub fn run<R: Measured, S: Sink>(
+/// The recipe makes one record of each row.
+pub fn run<S: Sink>(
     source: &Source,
-    recipe: &R,
+    recipe: &impl Recipe,
     limit: u64,
     open: impl Fn(&Totals) -> S,
 ) -> Built {
@@ -41,7 +37,7 @@ pub fn run<R: Measured, S: Sink>(
     let mut memory = crate::build::memory(1);
     let (mut space, mut scratch) = (recipe.space(&mut memory), Scratch::new());
     let (file_bytes, arena_bytes) = ((limit as f64 * FILE_SHARE) as usize, memory / ARENA_SHARE);
-    let (sorter, mut room) = match file_bytes > memory {
+    let (sorter, room) = match file_bytes > memory {
         true => (Sorter::new(memory, Server), file_bytes),
         false => (Sorter::in_memory(arena_bytes, Server), memory - 2 * arena_bytes),
     };
@@ -64,13 +60,12 @@ pub fn run<R: Measured, S: Sink>(
             return inserter.add(source.table, scanned.row, scanned.tid);
         };
         recipe.encode(scanned, &mut space, &mut scratch, open);
-        room = room.saturating_sub(R::last_length(&space));
-        if let Some(full) = sorter.take_if(|_| room == 0) {
+        if let Some(full) = sorter.take_if(|sorter| sorter.pushed_bytes() >= room) {
             packed = pack(full);
             Phase::Scanning.enter();
         }
     });
-    let totals = Totals { scanned, sorted: sorter.map_or(packed, pack) };
+    let totals = Totals { scanned, sorted: sorter.map_or(packed, pack), given_up: 0 };
     totals.start_writing(source);
     totals.built(totals.sorted.records, totals.sorted.records + inserted)
 }

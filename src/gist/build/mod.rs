@@ -13,7 +13,6 @@ mod tiler;
 mod tiles;
 
 use self::foreign::{Divider, Foreign};
-use self::limited::Measured;
 use self::loader::Loader;
 use self::native::Native;
 use self::oversized::Oversized;
@@ -21,7 +20,7 @@ use self::packer::Packer;
 use self::plane::Plane;
 use self::tiler::Tiler;
 use super::layout::{Layout, Own, Stock};
-use crate::build::{self, Sink, Totals};
+use crate::build::{self, Recipe, Sink, Totals};
 use crate::pg::gist::page::CAPACITY;
 use crate::pg::process::parallel::{Worker, export_worker};
 use crate::pg::relation::index::Index;
@@ -51,7 +50,7 @@ impl<'a> Way<'a> {
     }
 }
 
-/// `None` if the index has no order, or asks for core's buffering build.
+/// `None` if the index has no order, asks for core's buffering build, or has rows that only core can sort.
 pub fn build(source: &Source) -> Option<Built> {
     let (index, options) = (source.index, source.index.gist_options());
     let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
@@ -64,23 +63,31 @@ pub fn build(source: &Source) -> Option<Built> {
         Way::Foreign(recipe) => {
             run(source, &recipe, |_| Loader::new(index, Divider::new(&recipe, fill, true)))
         }
-    };
+    }?;
     stats::GIST_BUILDS.add(1);
     Some(built)
 }
 
-fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Built {
+fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Option<Built> {
     let recipe = Native::new(source.index, layout);
+    // The rows that do not fit would be inserted, and it would be too late to give up.
+    if recipe.may_give_up && limited::limit_for(source).is_some() {
+        return None;
+    }
     run(source, &recipe, |totals| {
         let packing = Loader::new(source.index, Packer::for_leaves(&recipe, fill, totals));
         Oversized::after(packing, &recipe, source.table)
     })
 }
 
-fn run<S: Sink>(source: &Source, recipe: &impl Measured, open: impl Fn(&Totals) -> S) -> Built {
+fn run<S: Sink>(
+    source: &Source,
+    recipe: &impl Recipe,
+    open: impl Fn(&Totals) -> S,
+) -> Option<Built> {
     match limited::limit_for(source) {
-        Some(limit) => limited::run(source, recipe, limit, open),
-        None => build::run(source, recipe, c"brisk_gist_build_worker", open),
+        Some(limit) => Some(limited::run(source, recipe, limit, open)),
+        None => build::try_run(source, recipe, c"brisk_gist_build_worker", open),
     }
 }
 

@@ -5,7 +5,6 @@ use std::cmp::Ordering;
 use brisk_keys::{Bytes, Domain, Element, Family};
 use brisk_sort::{Order, Record};
 
-use super::limited::Measured;
 use super::slab_size;
 use crate::build::{Recipe, Sorter};
 use crate::gist::layout::{Layout, Tools};
@@ -14,7 +13,7 @@ use crate::pg::data::memory::Scratch;
 use crate::pg::data::order::Collation;
 use crate::pg::data::tid::TID_BYTES;
 use crate::pg::data::tuple::Tuple;
-use crate::pg::gist::calls::CoreGist;
+use crate::pg::gist::calls::{CoreGist, TupleOrder};
 use crate::pg::gist::tuple::TupleBuilder;
 use crate::pg::relation::index::Index;
 use crate::pg::storage::source::Scanned;
@@ -26,6 +25,9 @@ pub struct Native<'a, L> {
     pub layout: &'a L,
     pub core: CoreGist<'a>,
     pub columns: &'a [Column],
+    /// Whether an oversized tuple ends the build. It does where core would sort: inserts of such tuples
+    /// fail at random, where a sorted build of core's succeeds.
+    pub may_give_up: bool,
     /// For each column of collated text.
     texts: Vec<Option<Text>>,
 }
@@ -39,7 +41,8 @@ impl<'a, L: Layout> Native<'a, L> {
                 .filter(|_| matches!(domain.element, Element::Text | Element::PaddedText))?;
             Some(Text::new(Collation(comparator.context.into())))
         };
-        Self { layout, core, columns, texts: columns.iter().map(text).collect() }
+        let may_give_up = layout.may_be_oversized() && TupleOrder::new(index).is_some();
+        Self { layout, core, columns, may_give_up, texts: columns.iter().map(text).collect() }
     }
 
     /// Appends the sort key of the columns from `first` on, as far as bytes can order them, and then the TID.
@@ -109,8 +112,8 @@ impl<L: Layout> Order for Native<'_, L> {
 }
 
 impl<L: Layout> Recipe for Native<'_, L> {
-    /// With the length of the last tuple.
-    type Space = (TupleBuilder, usize);
+    /// With whether it has given up.
+    type Space = (TupleBuilder, bool);
 
     fn space(&self, memory: &mut usize) -> Self::Space {
         if self.columns.iter().any(|column| column.domain.family != Family::Scalar) {
@@ -123,20 +126,20 @@ impl<L: Layout> Recipe for Native<'_, L> {
     fn encode(
         &self,
         Scanned { row, tid, .. }: Scanned,
-        (builder, length): &mut Self::Space,
+        (builder, has_given_up): &mut Self::Space,
         scratch: &mut Scratch,
         sorter: &mut Sorter,
     ) {
-        let core = &self.core;
-        let Tuple(tuple) =
-            scratch.lend(|memory| self.layout.leaf(Tools { core, builder, memory }, row, tid));
-        *length = tuple.len();
-        sorter.push(self, tuple);
+        if !*has_given_up {
+            let core = &self.core;
+            let tuple =
+                scratch.lend(|memory| self.layout.leaf(Tools { core, builder, memory }, row, tid));
+            *has_given_up = self.may_give_up && self.layout.is_oversized(tuple);
+            sorter.push(self, tuple.0);
+        }
     }
-}
 
-impl<L: Layout> Measured for Native<'_, L> {
-    fn last_length(space: &Self::Space) -> usize {
+    fn has_given_up(&self, space: &Self::Space) -> bool {
         space.1
     }
 }

@@ -1,7 +1,8 @@
 //! Inserts the tuples that are too long to pack.
 //!
 //! btree_gist does not cut the texts in a downlink, so whether a tree of very long ones can exist at all
-//! depends on its splits. Such tuples come last out of the sort, and go in as core would put them in.
+//! depends on its splits. Where core builds by inserts, such tuples come last out of the sort, and go in as it
+//! would put them in.
 
 use brisk_sort::Record;
 

@@ -1,6 +1,6 @@
 //! The order of an index on rectangles: along a Hilbert curve through their centres.
 //!
-//! We read the keys only to place them. The class writes every tuple, so no answer depends on this file.
+//! We read the keys only to place them. The class writes every tuple.
 
 use std::cmp::Ordering;
 
@@ -9,8 +9,7 @@ use brisk_sort::{Order, Record, ShortKey};
 use bytemuck::pod_read_unaligned as read;
 use pgrx::pg_sys as sys;
 
-use super::limited::Measured;
-use super::tiles::{FAR, Rectangle};
+use super::tiles::{FAR, NOWHERE, Rectangle};
 use crate::build::{Recipe, Sorter};
 use crate::pg::data::layout::KeyLayout;
 use crate::pg::data::memory::Scratch;
@@ -55,13 +54,13 @@ impl<'a> Plane<'a> {
     #[inline]
     pub fn rectangle(&self, tuple: Tuple) -> Rectangle {
         let Some(stored) = KeyLayout::last_of([self.place].into_iter(), tuple) else {
-            return [FAR; 4];
+            return [NOWHERE; 4];
         };
         let rectangle = match self.key {
             Key::Box => [2, 3, 0, 1].map(|at| read::<[f64; 4]>(stored)[at]),
             Key::Geometry => [0, 2, 1, 3].map(|at| read::<[f32; 4]>(stored)[at].into()),
         };
-        rectangle.map(|it: f64| if it.is_nan() { FAR } else { it.clamp(-FAR, FAR) })
+        rectangle.map(|it: f64| if it.is_nan() { NOWHERE } else { it.clamp(-FAR, FAR) })
     }
 
     /// The curve runs through the bits of the coordinates, so it needs no extent. The second word places
@@ -92,29 +91,20 @@ impl Order for Plane<'_> {
 }
 
 impl Recipe for Plane<'_> {
-    /// The length of the last tuple.
-    type Space = usize;
+    type Space = ();
 
-    fn space(&self, memory: &mut usize) -> usize {
+    fn space(&self, memory: &mut usize) {
         *memory -= super::slab_size::share_of(*memory);
-        0
     }
 
     fn encode(
         &self,
         Scanned { row, tid, .. }: Scanned,
-        length: &mut usize,
+        (): &mut (),
         scratch: &mut Scratch,
         sorter: &mut Sorter,
     ) {
         let Tuple(tuple) = scratch.lend(|memory| self.core.leaf_tuple(row, tid, memory));
-        *length = tuple.len();
         sorter.push(self, tuple);
-    }
-}
-
-impl Measured for Plane<'_> {
-    fn last_length(length: &usize) -> usize {
-        *length
     }
 }

@@ -25,6 +25,8 @@ pub struct Tiler<'a> {
     is_leaf: bool,
     /// How many pages make a neighbourhood.
     most_pages: usize,
+    /// Whether the level has several pages.
+    is_divided: bool,
     waiting: Vec<PageImage>,
     items: BigVec<Item>,
     scratch: Scratch,
@@ -35,7 +37,16 @@ impl<'a> Tiler<'a> {
         // The levels above take a small part of the memory.
         let most_pages = slab_size::max_pages(if is_leaf { f64::MAX } else { 0.0 });
         let (waiting, items) = Default::default();
-        Self { plane, fill, is_leaf, most_pages, waiting, items, scratch: Scratch::new() }
+        Self {
+            plane,
+            fill,
+            is_leaf,
+            most_pages,
+            is_divided: false,
+            waiting,
+            items,
+            scratch: Scratch::new(),
+        }
     }
 
     #[inline]
@@ -104,13 +115,15 @@ impl Level for Tiler<'_> {
     }
 
     fn finish(&mut self, full: &mut Vec<PageImage>) {
-        let (mut items, mut far) = (std::mem::take(&mut self.items), BigVec::new());
-        if self.waiting.len() > 1 {
-            far.extend(items.iter().copied().filter(Item::is_far));
-            items.retain(|item| !item.is_far());
+        // A level of one page is the root, and must stay that.
+        self.is_divided |= self.waiting.len() > 1;
+        let mut items = std::mem::take(&mut self.items);
+        for remoteness in [2, 1].into_iter().filter(|_| self.is_divided) {
+            let is_apart = |item: &Item| item.remoteness() == remoteness;
+            self.tile(items.iter().copied().filter(is_apart).collect(), full);
+            items.retain(|item| !is_apart(item));
         }
         self.tile(items, full);
-        self.tile(far, full);
         self.waiting.clear();
     }
 

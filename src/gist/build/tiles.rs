@@ -6,8 +6,10 @@
 /// The least x and y, and then the greatest.
 pub type Rectangle = [f64; 4];
 
-/// Stands for infinity, NaN and NULL. Sums of such coordinates are still finite.
+/// Stands for infinity. Sums of such coordinates are still finite.
 pub const FAR: f64 = 1e150;
+/// Stands for NaN and NULL. The middle of this and any other coordinate is far beyond infinity.
+pub const NOWHERE: f64 = 8.0 * FAR;
 
 /// The spread of a group is judged by about this many of its rectangles.
 const SAMPLE: usize = 256;
@@ -30,16 +32,18 @@ pub struct Item<T> {
 }
 
 impl<T> Item<T> {
-    /// No coordinate is beyond [`FAR`].
+    /// No coordinate is beyond [`FAR`], except for [`NOWHERE`].
     #[inline]
     pub fn new([left, bottom, right, top]: Rectangle, name: T) -> Self {
         let centre = [left.midpoint(right), bottom.midpoint(top)];
         Self { centre, size: [(right - left).abs(), (top - bottom).abs()], class: 0, name }
     }
 
-    /// One such among others would decide how they are divided.
-    pub fn is_far(&self) -> bool {
-        self.centre.iter().chain(&self.size).any(|it| it.abs() >= FAR)
+    /// One for an infinite rectangle, which among others would decide how they are divided. Two for one with
+    /// NaN, which would hide them from every search.
+    pub fn remoteness(&self) -> usize {
+        let is_far = self.centre.iter().chain(&self.size).any(|it| it.abs() >= FAR);
+        usize::from(is_far) + usize::from(self.centre.iter().any(|&it| it > 2.0 * FAR))
     }
 }
 

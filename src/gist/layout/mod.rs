@@ -8,7 +8,7 @@ mod stock;
 use std::ops::Deref;
 
 use brisk_keys::choose::Gauge;
-use brisk_keys::{Query, Verdict, Words};
+use brisk_keys::{Extent, Query, Verdict, Words};
 
 use super::sieve::Sieve;
 use crate::opclass::Column;
@@ -41,6 +41,14 @@ pub trait Layout {
     /// `None` stands for NULL.
     fn key<'a>(&self, tuple: Tuple<'a>, column: usize) -> Option<Self::Key<'a>>;
 
+    /// Lends `read` what that key covers, which need not take a copy.
+    fn with_extent<T>(
+        &self,
+        tuple: Tuple,
+        column: usize,
+        read: impl FnOnce(Option<Extent>) -> T,
+    ) -> T;
+
     /// Sets `passed` to the offsets of the tuples that the sieve lets through, ascending.
     fn sift(&self, sieve: &Sieve, page: Page, passed: &mut Vec<OffsetNumber>);
 
@@ -53,8 +61,8 @@ pub trait Layout {
     /// The condition that a scan key's operator holds for any of `operands`.
     fn query<'a>(&self, key: &ScanKey, operands: impl Iterator<Item = Value<'a>>) -> Query;
 
-    /// The most that a test of this column's key can tell.
-    fn best_verdict(&self, column: usize) -> Verdict;
+    /// Whether one column of a leaf tuple meets a condition.
+    fn test(&self, tuple: Tuple, column: usize, query: &Query) -> Verdict;
 
     /// Whether a leaf tuple has all that an index-only scan may ask of it.
     fn has_values(&self, tuple: Tuple) -> bool;
@@ -72,6 +80,9 @@ pub trait Layout {
 
     /// Whether a leaf tuple's keys are so long that a page might not hold two downlinks to such tuples.
     fn is_oversized(&self, tuple: Tuple) -> bool;
+
+    /// Whether any tuple of the index could be.
+    fn may_be_oversized(&self) -> bool;
 }
 
 /// What it takes to write a tuple, which lies in the builder or in the memory. That context is current.

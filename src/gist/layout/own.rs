@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use brisk_keys::choose::Gauge;
-use brisk_keys::{Domain, Family, Query, Verdict, Words};
+use brisk_keys::{Domain, Extent, Family, Query, Verdict, Words};
 
 use super::{Layout, Tools};
 use crate::gist::sieve::Sieve;
@@ -77,6 +77,16 @@ impl Layout for Own {
     }
 
     #[inline(always)]
+    fn with_extent<T>(
+        &self,
+        tuple: Tuple,
+        column: usize,
+        read: impl FnOnce(Option<Extent>) -> T,
+    ) -> T {
+        read(tuple.key(column).as_deref().map(|key| self.0[column].domain.key(key).extent()))
+    }
+
+    #[inline(always)]
     fn sift(&self, sieve: &Sieve, page: Page, passed: &mut Vec<OffsetNumber>) {
         sieve.sift(page, passed);
     }
@@ -100,8 +110,9 @@ impl Layout for Own {
     }
 
     #[inline(always)]
-    fn best_verdict(&self, _: usize) -> Verdict {
-        Verdict::Yes
+    fn test(&self, tuple: Tuple, column: usize, query: &Query) -> Verdict {
+        let domain = &self.0[column].domain;
+        tuple.key(column).map_or(Verdict::No, |key| query.test(domain, domain.key(&key)))
     }
 
     #[inline]
@@ -154,6 +165,10 @@ impl Layout for Own {
     /// The bounds of our downlinks are cut to fit.
     #[inline(always)]
     fn is_oversized(&self, _: Tuple) -> bool {
+        false
+    }
+
+    fn may_be_oversized(&self) -> bool {
         false
     }
 }

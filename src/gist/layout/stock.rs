@@ -98,6 +98,12 @@ impl Stock {
         }
     }
 
+    /// The columns of text.
+    #[inline]
+    fn texts(&self) -> impl Iterator<Item = usize> {
+        (0..self.columns.len()).filter(|&column| self.storings[column].format == Format::Texts)
+    }
+
     /// Whether the column's keys are only the hulls of its values.
     #[inline]
     fn is_lossy(&self, column: usize) -> bool {
@@ -150,12 +156,32 @@ impl Layout for Stock {
         key
     }
 
+    #[inline]
+    fn with_extent<T>(
+        &self,
+        tuple: Tuple,
+        column: usize,
+        read: impl FnOnce(Option<Extent>) -> T,
+    ) -> T {
+        let (format, element) = (self.storings[column].format, self.columns[column].domain.element);
+        match self.stored(tuple, column) {
+            Some(stored) => format.with_extent(element, stored, |extent| read(Some(extent))),
+            None => read(None),
+        }
+    }
+
     fn sift(&self, sieve: &Sieve, page: Page, passed: &mut Vec<OffsetNumber>) {
         passed.clear();
         let mut windows = sieve.windows().iter().filter(|it| it.1.is_packed());
         let tuples = page.pointers().enumerate().map(|(at, it)| (at as OffsetNumber + 1, it));
         match windows.next() {
-            Some(first) => self.narrow(page, first, tuples, |at| passed.push(at)),
+            Some(first @ (column, window)) => {
+                let spot = self.storings[*column].spot;
+                if spot.and_then(|spot| spot.sift_alike(page, window, passed)).is_none() {
+                    passed.clear();
+                    self.narrow(page, first, tuples, |at| passed.push(at));
+                }
+            }
             None => passed.extend(tuples.map(|it| it.0)),
         }
         self.retain_by(windows, page, passed);
@@ -185,8 +211,14 @@ impl Layout for Stock {
     }
 
     #[inline]
-    fn best_verdict(&self, column: usize) -> Verdict {
-        if self.is_lossy(column) { Verdict::Maybe } else { Verdict::Yes }
+    fn test(&self, tuple: Tuple, column: usize, query: &Query) -> Verdict {
+        let domain = &self.columns[column].domain;
+        let by_extent = self.with_extent(tuple, column, |extent| {
+            extent.map_or(Some(Verdict::No), |extent| query.test_extent(domain, extent))
+        });
+        let by_key = || Some(query.test(domain, domain.key(&self.key(tuple, column)?)));
+        let verdict = by_extent.or_else(by_key).unwrap_or(Verdict::No);
+        if self.is_lossy(column) { verdict.min(Verdict::Maybe) } else { verdict }
     }
 
     #[inline(always)]
@@ -221,10 +253,11 @@ impl Layout for Stock {
 
     #[inline]
     fn is_oversized(&self, tuple: Tuple) -> bool {
-        let texts =
-            (0..self.columns.len()).filter(|&column| self.storings[column].format == Format::Texts);
-        let count = texts.clone().count();
-        let mut stored = texts.filter_map(|column| self.stored(tuple, column));
-        stored.any(|stored| Tuple::payload(stored).len() * count > LONGEST_TEXTS)
+        let mut stored = self.texts().filter_map(|column| self.stored(tuple, column));
+        stored.any(|stored| Tuple::payload(stored).len() * self.texts().count() > LONGEST_TEXTS)
+    }
+
+    fn may_be_oversized(&self) -> bool {
+        self.texts().next().is_some()
     }
 }

@@ -50,10 +50,9 @@ impl<L: Layout> Native<L> {
     fn reaches(&self, downlink: Tuple) -> bool {
         self.tests.iter().all(|(column, test)| match test {
             Test::IsNull => true,
-            Test::IsNotNull => self.layout.key(downlink, *column).is_some(),
-            Test::Query(query) => self.layout.key(downlink, *column).is_some_and(|key| {
-                let domain = &self.layout.columns()[*column].domain;
-                query.reaches(domain, domain.key(&key).extent())
+            Test::IsNotNull => !downlink.lacks(*column),
+            Test::Query(query) => self.layout.with_extent(downlink, *column, |extent| {
+                extent.is_some_and(|it| query.reaches(&self.layout.columns()[*column].domain, it))
             }),
         })
     }
@@ -62,13 +61,10 @@ impl<L: Layout> Native<L> {
     fn test(&self, tuple: Tuple) -> Verdict {
         let mut verdict = Verdict::Yes;
         for (column, test) in &self.tests {
-            let domain = &self.layout.columns()[*column].domain;
-            verdict = verdict.min(match (test, self.layout.key(tuple, *column)) {
-                (Test::IsNull, None) | (Test::IsNotNull, Some(_)) => Verdict::Yes,
-                (Test::Query(query), Some(key)) => {
-                    query.test(domain, domain.key(&key)).min(self.layout.best_verdict(*column))
-                }
-                _ => Verdict::No,
+            verdict = verdict.min(match test {
+                Test::IsNull => tuple.lacks(*column).into(),
+                Test::IsNotNull => (!tuple.lacks(*column)).into(),
+                Test::Query(query) => self.layout.test(tuple, *column, query),
             });
             if verdict == Verdict::No {
                 break;
@@ -117,6 +113,8 @@ impl<L: Layout> Search for Native<L> {
                 };
                 if let Test::Query(query) = &test {
                     if query.is_hopeless() {
+                        // Core counts a search for anything but NULL.
+                        scan.count_search();
                         return false;
                     }
                     if let Some(window) = query.window(&column.domain) {

@@ -28,10 +28,7 @@ pub fn type_of(value: Value) -> Oid {
 /// its type, its finite bounds and its flags, with no padding.
 #[inline(always)]
 pub fn read_plain<const WIDTH: usize>(range: Value) -> Option<Bounds<'static>> {
-    range.with_varlena(|stored| {
-        let (&flags, mut bounds) = stored[OID_BYTES..].split_last().expect("range flags");
-        take_plain::<WIDTH>(flags, &mut bounds)
-    })
+    range.with_varlena(|stored| read_plain_key::<WIDTH>(stored).0)
 }
 
 /// The same for the payload of a key of core's GiST class, and whether empty ranges lie under that key.

@@ -8,7 +8,7 @@ use brisk_memory::BigVec;
 use bytemuck::pod_read_unaligned as read;
 
 use super::descriptor;
-use super::memory::{Aligned, Memory};
+use super::memory::{Aligned, Memory, with_temporary_memory};
 use super::tid::Tid;
 use super::value::{COMPRESSED, Storage, UNCOMPRESSED, Value};
 use crate::pg::ffi::sys;
@@ -137,14 +137,25 @@ impl<'a> Tuple<'a> {
     /// That of a varlena in a tuple.
     #[inline]
     pub fn payload(stored: &[u8]) -> Cow<'_, [u8]> {
+        let unpack = |memory: Memory| BigVec::from(Self::unpacked_payload(stored, memory)).into();
+        Self::plain_payload(stored)
+            .map_or_else(|| Cow::Owned(with_temporary_memory(unpack)), Cow::Borrowed)
+    }
+
+    /// The same, unless it is compressed.
+    #[inline(always)]
+    pub fn plain_payload(stored: &[u8]) -> Option<&[u8]> {
         match stored[0] & 3 {
-            UNCOMPRESSED => Cow::Borrowed(&stored[4..]),
-            COMPRESSED => Cow::Owned(
-                Value::stored_in(Aligned::new(&[stored]).bytes(), Storage::Varlena)
-                    .with_varlena(|payload| BigVec::from(payload).into()),
-            ),
-            _ => Cow::Borrowed(&stored[1..]),
+            UNCOMPRESSED => Some(&stored[4..]),
+            COMPRESSED => None,
+            _ => Some(&stored[1..]),
         }
+    }
+
+    /// The same for one that is.
+    #[inline(never)]
+    pub fn unpacked_payload<'m>(stored: &[u8], memory: Memory<'m>) -> &'m [u8] {
+        Value::stored_in(memory.join(&[stored]), Storage::Varlena).varlena(memory)
     }
 
     /// The INCLUDE columns of a leaf tuple of `index`.

@@ -43,6 +43,13 @@ impl ScanKey {
         self.0.sk_subtype
     }
 
+    /// Whether the operator takes a multirange on its right.
+    #[inline]
+    pub fn has_multirange(&self, index: &Index) -> bool {
+        let declared = Some(self.operand_type()).filter(|&it| it != sys::InvalidOid);
+        declared.unwrap_or_else(|| index.opclass_type(self.column())) == sys::ANYMULTIRANGEOID
+    }
+
     /// Whether the operand is an array, when it is not NULL.
     pub fn is_list(&self) -> bool {
         self.0.sk_flags as u32 & sys::SK_SEARCHARRAY != 0

@@ -8,6 +8,7 @@ use brisk_memory::BigVec;
 use brisk_postings::Item;
 
 use super::key::Key;
+use super::page::META;
 use crate::pg::data::descriptor;
 use crate::pg::data::memory::{Arena, Memory};
 use crate::pg::data::row::Row;
@@ -138,30 +139,45 @@ impl<'a> Gin<'a> {
         if ternary == sys::InvalidOid { binary } else { ternary }
     }
 
-    /// Visits the keys of a row. One may come more than once.
+    /// The function that takes the keys from a column's values.
+    pub fn extractor(&self, column: usize) -> Oid {
+        assert!(column < self.index.columns());
+        // SAFETY: the state has one for each column.
+        unsafe { (*self.state).extractValueFn[column].fn_oid }
+    }
+
+    /// Visits the keys of one column of a row. One may come more than once.
     #[inline(always)]
-    pub fn extract(&self, row: Row, mut visit: impl FnMut(Key)) {
-        let (values, are_null) = row.of(self.index.0);
-        for (column, &(storage, _)) in self.columns.iter().enumerate() {
-            // SAFETY: the value is one of this column, and nobody resets the current context meanwhile.
-            let extracted =
-                (!are_null[column]).then(|| unsafe { self.keys_in(column, values[column]) });
-            let (keys, nulls, category) = match extracted {
-                None => (NO_KEY, &[][..], sys::GIN_CAT_NULL_ITEM),
-                Some(([], _)) => (NO_KEY, &[][..], sys::GIN_CAT_EMPTY_ITEM),
-                Some((keys, nulls)) => (keys, nulls, sys::GIN_CAT_NORM_KEY),
-            };
-            // With one call, `visit` is inlined, and a key never leaves the registers.
-            for (at, &key) in keys.iter().enumerate() {
-                let is_null = nulls.get(at) == Some(&true);
-                let category = if is_null { sys::GIN_CAT_NULL_KEY } else { category };
-                // SAFETY: the key is one of this column.
-                visit(unsafe { Key::from_datum(column, category as i32, key, storage) });
-            }
+    pub fn extract(&self, row: Row, column: usize, mut visit: impl FnMut(Key)) {
+        let ((values, are_null), (storage, _)) = (row.of(self.index.0), self.columns[column]);
+        // SAFETY: the value is one of this column, and nobody resets the current context meanwhile.
+        let extracted =
+            (!are_null[column]).then(|| unsafe { self.keys_in(column, values[column]) });
+        let (keys, nulls, category) = match extracted {
+            None => (NO_KEY, &[][..], sys::GIN_CAT_NULL_ITEM),
+            Some(([], _)) => (NO_KEY, &[][..], sys::GIN_CAT_EMPTY_ITEM),
+            Some((keys, nulls)) => (keys, nulls, sys::GIN_CAT_NORM_KEY),
+        };
+        // With one call, `visit` is inlined, and a key never leaves the registers.
+        for (at, &key) in keys.iter().enumerate() {
+            let is_null = nulls.get(at) == Some(&true);
+            let category = if is_null { sys::GIN_CAT_NULL_KEY } else { category };
+            // SAFETY: the key is one of this column.
+            visit(unsafe { Key::from_datum(column, category as i32, key, storage) });
         }
     }
 
-    /// The same with each key once, which takes a sort. Allocates in the current memory context.
+    /// The same for a text of our own, in a column whose class takes texts and gives words that are never
+    /// NULL. Returns whether it has any.
+    pub fn extract_text(&self, column: usize, text: Value, mut visit: impl FnMut(Key)) -> bool {
+        assert!(self.index.opclass_type(column) == sys::TEXTOID);
+        // SAFETY: the value is a varlena, and nobody resets the current context meanwhile.
+        let (keys, _) = unsafe { self.keys_in(column, text.datum_as(Storage::Varlena)) };
+        keys.iter().for_each(|key| visit(Key::of_word(column, key.value() as u64)));
+        !keys.is_empty()
+    }
+
+    /// Visits each key of a row once, which takes a sort. Allocates in the current memory context.
     pub fn extract_distinct(&self, row: Row, mut visit: impl FnMut(Key)) {
         let (values, nulls) = row.of(self.index.0);
         for (column, &(storage, _)) in self.columns.iter().enumerate() {
@@ -350,6 +366,12 @@ impl<'a> Gin<'a> {
             )
         };
         (leaf, offset, is_there)
+    }
+
+    /// Under SERIALIZABLE, conflicts with every search that an append to the list would.
+    pub fn note_write_to_list(&self) {
+        // SAFETY: the index is open.
+        unsafe { sys::CheckForSerializableConflictIn(self.index.0, ptr::null_mut(), META) }
     }
 
     /// The tuples that stand for a row in the pending list, sorted as core's scan expects.

@@ -33,6 +33,16 @@ impl<'a> Key<'a> {
         Self { value, column: column as u8, category: category as i8 }
     }
 
+    #[inline(always)]
+    pub fn of_word(column: usize, word: u64) -> Self {
+        Self::new(column, sys::GIN_CAT_NORM_KEY as i32, Value::Word(word))
+    }
+
+    /// Stands for a value that has no keys.
+    pub fn of_empty_row(column: usize) -> Self {
+        Self::new(column, sys::GIN_CAT_EMPTY_ITEM as i32, Value::Word(0))
+    }
+
     /// # Safety
     /// If the category is that of a value, the datum is passed in this way, and lasts for `'a`.
     #[inline(always)]

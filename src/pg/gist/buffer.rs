@@ -4,7 +4,7 @@ use crate::pg::exec::index_scan::ScanDesc;
 use crate::pg::ffi::{bare, sys};
 use crate::pg::relation::index::Index;
 use crate::pg::storage::buffer::{Locked, Shared};
-use crate::pg::storage::page::PAGE_BYTES;
+use crate::pg::storage::sighting::Sighting;
 use crate::pg::{BlockNumber, OffsetNumber};
 
 impl<'a> Locked<'a, Shared> {
@@ -21,16 +21,13 @@ impl<'a> Locked<'a, Shared> {
         block: BlockNumber,
         snapshot: sys::Snapshot,
     ) -> Self {
-        // SAFETY: as the caller promises. The page is not read before it is locked.
+        // A GiST page is read whole. Asked for at once, its cache misses overlap.
+        let sighting = Sighting::of(index, block);
+        let expected = sighting.prefetch();
+        // SAFETY: as the caller promises.
         unsafe {
-            // A GiST page is read whole. Asked for at once, its cache misses overlap.
-            let fetch = |page: sys::Page| {
-                let start = std::slice::from_raw_parts(page, 0);
-                prefetch_index::prefetch_index(start, PAGE_BYTES - 1);
-                (0..PAGE_BYTES / 64)
-                    .for_each(|line| prefetch_index::prefetch_index(start, 64 * line));
-            };
-            Self::share_with(index, block, fetch, |buffer| {
+            Self::share_with(index, block, |buffer| {
+                sighting.renew(buffer, expected);
                 if !snapshot.is_null() {
                     bare::PredicateLockPage(index.0, block, snapshot);
                 }

@@ -6,6 +6,7 @@ use std::ptr;
 
 use smallvec::SmallVec;
 
+use super::page::LONGEST_TUPLE;
 use super::support::Entry;
 use super::tuple::within_limit;
 use crate::pg::OffsetNumber;
@@ -105,11 +106,20 @@ impl<'a> CoreGist<'a> {
         form: impl FnOnce() -> sys::IndexTuple,
     ) -> Tuple<'m> {
         // SAFETY: the tuple is a new one in that context.
-        within_limit(self.index, || unsafe {
+        let form = || unsafe {
             let tuple = memory.enter(form);
             (*tuple).t_tid = tid.raw();
             Tuple::from_raw(tuple)
-        })
+        };
+        if self.index.stock_method().is_none() {
+            return within_limit(self.index, form);
+        }
+        let tuple = form();
+        if tuple.0.len() > LONGEST_TUPLE {
+            // This is where core refuses it, in its own words.
+            self.divide([tuple].into_iter(), true);
+        }
+        tuple
     }
 
     /// What an insert of `tuple` below `downlink` would put in the downlink's place, if anything.
@@ -142,7 +152,7 @@ impl<'a> CoreGist<'a> {
         })
     }
 
-    /// Divides two or more tuples among pages, as the opclasses see fit.
+    /// Divides two or more tuples among pages, as the opclasses see fit. A single one is an error.
     pub fn divide<'t>(
         &self,
         tuples: impl Iterator<Item = Tuple<'t>>,

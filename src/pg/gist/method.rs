@@ -100,7 +100,9 @@ pub(super) unsafe fn is_ours(raw: sys::IndexScanDesc) -> bool {
 /// # Safety
 /// `begin_scan::<M>` made `raw`, and the results last only for one call from the server.
 #[inline]
-unsafe fn open<'a, M: Searches>(raw: sys::IndexScanDesc) -> (&'a mut M::Scan<'a>, ScanDesc<'a>) {
+pub(super) unsafe fn open<'a, M: Searches>(
+    raw: sys::IndexScanDesc,
+) -> (&'a mut M::Scan<'a>, ScanDesc<'a>) {
     // SAFETY: as the caller promises.
     unsafe {
         let ScanState { operands, scan, .. } = &mut *(*raw).opaque.cast();
@@ -160,6 +162,27 @@ pub(super) unsafe extern "C-unwind" fn restart_scan<M: Searches>(
             let (state, mut scan) = open::<M>(raw);
             state.restart(&mut scan);
         })
+    }
+}
+
+/// Gives a scan the state that core would have begun it with. It must then be restarted.
+///
+/// # Safety
+/// `begin_scan::<M>` made `raw`, with no distances to order by, and nothing borrows its state.
+#[cold]
+pub(super) unsafe fn hand_to_core<M: Searches>(raw: sys::IndexScanDesc) {
+    // SAFETY: as the caller promises. Core's state does not refer to the scan that it was made for, and
+    // gets a context beside ours, which lasts as long.
+    unsafe {
+        let (state, scan) = open::<M>(raw);
+        state.end(&scan);
+        let context = (*(*raw).opaque.cast::<ScanState<M::Scan<'_>>>()).context;
+        let donor = memory::within((*context).parent, || {
+            sys::gistbeginscan((*raw).indexRelation, (*raw).numberOfKeys, 0)
+        });
+        ((*raw).opaque, (*raw).xs_hitup) = ((*donor).opaque, ptr::null_mut());
+        sys::IndexScanEnd(donor);
+        sys::MemoryContextDelete(context);
     }
 }
 

@@ -18,6 +18,9 @@ use crate::pg::relation::stock::StockMethod::Gist;
 pub trait StockSearches: Searches {
     /// Whether a scan that has so many distances to order by is to be ours.
     fn takes(index: &Index, orderings: usize) -> bool;
+
+    /// Whether its current operands are ours too. If not, the scan is core's from then on.
+    fn takes_operands(scan: &ScanDesc) -> bool;
 }
 
 /// No scan is ours unless all of these are.
@@ -55,6 +58,14 @@ unsafe extern "C-unwind" fn restart_scan<S: StockSearches>(
 ) {
     // SAFETY: the server is the caller, with a live scan. The arguments go on as they came.
     unsafe {
+        if is_ours(raw) && !conditions.is_null() && (*raw).numberOfKeys > 0 {
+            guard(|| {
+                (*raw).keyData.copy_from(conditions, (*raw).numberOfKeys as usize);
+                if !S::takes_operands(&method::open::<S>(raw).1) {
+                    method::hand_to_core::<S>(raw);
+                }
+            });
+        }
         let restart = if is_ours(raw) { method::restart_scan::<S> } else { bare::gistrescan };
         restart(raw, conditions, condition_count, orderings, ordering_count);
     }
@@ -86,7 +97,7 @@ unsafe extern "C-unwind" fn fill_bitmap<S: StockSearches>(
         }
         let added = guard(|| {
             let (mut scan, mut bitmap) = (ScanDesc::new(raw), Bitmap { raw: bitmap, added: 0 });
-            S::takes(scan.index, 0).then(|| {
+            (S::takes(scan.index, 0) && S::takes_operands(&scan)).then(|| {
                 let mut state = S::Scan::begin(&scan);
                 state.restart(&mut scan);
                 state.fill(&scan, &mut bitmap);

@@ -115,6 +115,11 @@ impl Index {
         unsafe { bare::brisk_needs_wal(self.0) }
     }
 
+    pub fn is_unlogged(&self) -> bool {
+        // SAFETY: the index is open.
+        unsafe { (*(*self.0).rd_rel).relpersistence as u8 == sys::RELPERSISTENCE_UNLOGGED }
+    }
+
     pub fn is_system(&self) -> bool {
         is_system(self.form().indrelid)
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use super::handle::{Lock, require_owner};
+use super::handle::{Held, Lock, require_owner};
 use super::index::Index;
 use super::table::Table;
 use crate::pg::Oid;
@@ -16,6 +16,16 @@ pub fn with_table<T>(oid: Oid, work: impl FnOnce(&Table) -> T) -> Option<T> {
     unsafe {
         sys::LockRelationOid(oid, Lock::Select as i32);
         (!sys::get_rel_name(oid).is_null()).then(|| work(&Table::open_locked(oid)))
+    }
+}
+
+/// Lends out any index, for its definition alone: it may be another user's, or have no file. `None` if it is gone.
+pub fn with_definition<T>(oid: Oid, work: impl FnOnce(&Index) -> T) -> Option<T> {
+    // SAFETY: the relation is locked as it is opened, and is used only if it is an index.
+    unsafe {
+        let raw = sys::try_relation_open(oid, Lock::Select as i32);
+        let index = Held::adopt(raw.as_mut()?, Some(Lock::Select), Index::new);
+        (!(*raw).rd_index.is_null()).then(|| work(&index))
     }
 }
 

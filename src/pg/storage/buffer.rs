@@ -30,20 +30,19 @@ pub(in crate::pg) unsafe fn page_in(buffer: sys::Buffer) -> sys::Page {
 
 impl<'a> Locked<'a, Shared> {
     pub fn share(index: &'a Index, block: BlockNumber) -> Self {
-        // SAFETY: neither step does anything.
-        unsafe { Self::share_with(index, block, |_| {}, |_| {}) }
+        // SAFETY: the step does nothing.
+        unsafe { Self::share_with(index, block, |_| {}) }
     }
 
-    /// Runs one step once the page is pinned, and another once it is locked. They share the guard of
-    /// the other calls, since each guard takes a `sigsetjmp`.
+    /// Runs a step once the page is locked. That shares the guard of the other calls, since each guard
+    /// takes a `sigsetjmp`.
     ///
     /// # Safety
-    /// The steps hold nothing to drop, and do not panic.
+    /// The step holds nothing to drop, and does not panic.
     #[inline(always)]
     pub(in crate::pg) unsafe fn share_with(
         index: &'a Index,
         block: BlockNumber,
-        when_pinned: impl FnOnce(sys::Page),
         when_locked: impl FnOnce(sys::Buffer),
     ) -> Self {
         // That block number would ask for a new page.
@@ -53,7 +52,6 @@ impl<'a> Locked<'a, Shared> {
         unsafe {
             let (buffer, lsn) = pg_guard_ffi_boundary(|| {
                 let buffer = bare::ReadBuffer(index.0, block);
-                when_pinned(page_in(buffer));
                 bare::LockBuffer(buffer, sys::BUFFER_LOCK_SHARE as _);
                 when_locked(buffer);
                 (buffer, bare::BufferGetLSNAtomic(buffer))

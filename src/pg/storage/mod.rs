@@ -12,6 +12,7 @@ pub mod pool;
 pub(super) mod predicate;
 pub(super) mod row_reader;
 pub mod segment;
+pub mod sighting;
 pub mod snapshot;
 pub mod source;
 pub mod table_blocks;

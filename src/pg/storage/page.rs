@@ -115,6 +115,12 @@ impl<'a> Page<'a> {
         self.half(UPPER) - self.lower()
     }
 
+    /// Where the tuples start.
+    #[inline]
+    pub(in crate::pg) fn upper(self) -> usize {
+        self.half(UPPER)
+    }
+
     /// Where the free space starts.
     #[inline]
     pub(in crate::pg) fn lower(self) -> usize {

@@ -247,27 +247,39 @@ impl Query {
     /// Tests the key of a leaf.
     #[inline]
     pub fn test(&self, domain: &Domain, key: Key) -> Verdict {
-        if let Rule::SameBytes(order) = &self.rule {
-            let (bytes, value) = (domain.element.ordered(key.element()), |at| self.near.get(at));
-            return Verdict::from(match self.near.len() {
-                1 => value(0).lo.value == bytes,
-                _ => order.binary_search_by_key(&bytes, |&at| value(at as usize).lo.value).is_ok(),
-            });
-        }
         let extent = key.extent();
-        if !self.reaches(domain, extent) {
-            return Verdict::No;
+        if !key.is_exact() {
+            return Verdict::from(self.reaches(domain, extent)).min(Verdict::Maybe);
         }
-        Verdict::from(match (&self.rule, extent.span) {
-            _ if !key.is_exact() => return Verdict::Maybe,
-            (Rule::Unknown, _) => return Verdict::Maybe,
-            (Rule::Ranges(ranges), _) => ranges.test(domain, key),
+        match (self.test_extent(domain, extent), &self.rule) {
+            (Some(Verdict::Yes), Rule::Touches) if key.has_parts() => {
+                key.parts().any(|part| self.near.overlaps(domain, part)).into()
+            }
+            (Some(verdict), _) => verdict,
+            (None, Rule::Ranges(ranges)) => ranges.test(domain, key).into(),
+            (None, _) => Verdict::Maybe,
+        }
+    }
+
+    /// The same for a value or a range, by its extent alone. `None` if that does not tell.
+    #[inline]
+    pub fn test_extent(&self, domain: &Domain, extent: Extent) -> Option<Verdict> {
+        Some(Verdict::from(match (&self.rule, extent.span) {
+            (Rule::SameBytes(order), Some(Span { lo: Point { value, .. }, .. })) => {
+                let operand = |at: u32| self.near.get(at as usize).lo.value;
+                match self.near.len() {
+                    1 => operand(0) == value,
+                    _ => order.binary_search_by_key(&value, |&at| operand(at)).is_ok(),
+                }
+            }
+            _ if !self.reaches(domain, extent) => false,
+            (Rule::Unknown | Rule::Ranges(_), _) => return None,
             (Rule::Within, Some(span)) => domain.encloses(self.near.get(0), span),
             (Rule::Meets(sets), Some(Span { lo, hi })) => {
                 sets[0].overlaps(domain, Span::point(lo))
                     || sets[1].overlaps(domain, Span::point(hi))
             }
-            _ => !key.has_parts() || key.parts().any(|part| self.near.overlaps(domain, part)),
-        })
+            _ => true,
+        }))
     }
 }
