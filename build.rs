@@ -14,8 +14,8 @@ const HEADER: &str = "src/pg/ffi/shim.h";
 const TYPES: &str = "Brisk.*|GISTSTATE|GISTScanOpaqueData|GISTSearchHeapItem|Split(ed)?PageLayout|gistxlogPage|GiSTOptions\
     |GistOptBufferingMode|MultirangeType|Gin(State|Options|TupleCollector|NullCategory|TernaryValue)\
     |Gin(Scan(Opaque|Key|Entry)|Btree|PageOpaque)(Data)?|GinBtreeStack|GinPlaceToPageRC|GinMetaPageData|GinStatsData|PostingItem\
-    |CopyFromStateData|CopyFromRoutine|CopySource|EolType|PartitionKeyData|BTPageOpaqueData|BTCycleId|Hash(MetaPage|PageOpaque)Data|Bucket";
-const VARIABLES: &str = "BRISK_.*|GIN_([^A].*)|BTP_.*|BT_IS_POSTING|BTREE_NONLEAF_FILLFACTOR|INDEX_ALT_TID_MASK\
+    |FormData_pg_constraint|CopyFromStateData|CopyFromRoutine|CopySource|EolType|PartitionKeyData|BTPageOpaqueData|BTCycleId|Hash(MetaPage|PageOpaque)Data|Bucket";
+const VARIABLES: &str = "BRISK_.*|GIN_([^A].*)|BTP_.*|BT_(IS_POSTING|OFFSET_MASK|PIVOT_HEAP_TID_ATTR)|BTREE_NONLEAF_FILLFACTOR|INDEX_ALT_TID_MASK\
     |P_NONE|LH_.*|HASH_(MAGIC|VERSION)|HASHO_PAGE_ID|HASHSTANDARD_PROC|autovacuum_work_mem|GinFuzzySearchLimit";
 
 fn is_in_name(c: char) -> bool {

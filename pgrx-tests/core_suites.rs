@@ -67,6 +67,10 @@ fn regression() {
         command.arg("--schedule").arg(source(folder).join("parallel_schedule"));
     });
     assert_counted(&cluster, &["btree_builds", "rows_batched", "leaves_prefetched"]);
+    assert_counted(
+        &cluster,
+        &["btree_inserts", "btree_prechecks", "foreign_keys_probed", "foreign_keys_remembered"],
+    );
     assert_counted(&cluster, &["gin_builds", "gin_scans", "gin_batches_merged"]);
     assert_counted(&cluster, &["gist_builds", "gist_scans", "gist_inserts"]);
 }
@@ -77,7 +81,10 @@ fn isolation() {
     drive(&cluster, folder, "pg_isolation_regress", |command| {
         command.arg("--schedule").arg(source(folder).join("isolation_schedule"));
     });
-    assert_counted(&cluster, &["btree_builds", "rows_batched"]);
+    assert_counted(
+        &cluster,
+        &["btree_builds", "rows_batched", "btree_inserts", "foreign_keys_probed"],
+    );
 }
 
 #[test]

@@ -14,6 +14,10 @@ pub fn seed() -> u64 {
     brisk_cluster::number("SEED", 1).unwrap()
 }
 
+/// Leaves all to PostgreSQL that has a switch. The library must be loaded.
+pub const SWITCHES_OFF: &str =
+    "SELECT set_config(name, 'off', false) FROM pg_settings WHERE name ~ '^brisk.enable'";
+
 /// pgrx builds and installs the extension before the first test that it runs.
 pub static INSTALLED: Lazy<()> = Lazy::new(|| {
     let settings = super::pg_test::postgresql_conf_options();
@@ -207,6 +211,40 @@ impl Session {
             assert!(start.elapsed() < Duration::from_secs(120), "never came true: {condition}");
             thread::sleep(Duration::from_millis(10));
         }
+    }
+
+    /// The rows of `sql`, or what a client learns of its error.
+    pub fn outcome(&mut self, sql: &str) -> String {
+        let error = |error: Box<DbError>| {
+            // The place of a row that is being waited for depends on how many have been stored.
+            let context = error.where_().filter(|it| !it.contains("while ")).map(String::from);
+            (
+                error.code().clone(),
+                error.message().to_owned(),
+                error.constraint().map(String::from),
+                context,
+            )
+        };
+        format!("{:?}", self.attempt(sql).map_err(error))
+    }
+
+    /// Runs `meanwhile` once `sql` waits for a lock, or has ended. Returns its outcome, and whether it waited.
+    pub fn outcome_beside(
+        &mut self,
+        sql: &str,
+        watcher: &mut Self,
+        meanwhile: impl FnOnce(),
+    ) -> (String, bool) {
+        let (waits, mut has_waited) =
+            (format!("pg_blocking_pids({}) <> '{{}}'", self.pid()), false);
+        thread::scope(|scope| {
+            let statement = scope.spawn(|| self.outcome(sql));
+            while !statement.is_finished() && !has_waited {
+                has_waited = watcher.holds(&waits);
+            }
+            meanwhile();
+            (statement.join().unwrap(), has_waited)
+        })
     }
 
     /// Starts `sql`, and returns once `watcher` sees it wait for a lock.

@@ -41,7 +41,17 @@ const fn needed(setup: &'static str, statement: &'static str, counter: &'static 
     Job { setup, statement, counter, is_optional: false }
 }
 
-const JOBS: [Job; 19] = [
+const JOBS: [Job; 21] = [
+    job(
+        "CREATE TABLE t (LIKE source, UNIQUE (word), FOREIGN KEY (word) REFERENCES t (word))",
+        "INSERT INTO t SELECT * FROM source WHERE id <= 10000",
+        "foreign_keys_probed",
+    ),
+    job(
+        "CREATE TABLE t (LIKE source, UNIQUE (word)); CREATE INDEX ON t (k)",
+        "INSERT INTO t SELECT * FROM source WHERE id <= 10000 ON CONFLICT DO NOTHING",
+        "btree_prechecks",
+    ),
     job("CREATE TABLE t (LIKE source); CREATE INDEX ON t (k)", LOAD, "rows_batched"),
     job(
         "CREATE TABLE t (LIKE source, UNIQUE (id)); CREATE INDEX ON t (word); SET brisk.eager = on",

@@ -13,6 +13,8 @@ mod catalog;
 #[cfg(all(test, feature = "core_suites"))]
 mod core_suites;
 #[cfg(test)]
+mod fkey;
+#[cfg(test)]
 mod gin;
 #[cfg(test)]
 mod gist;

@@ -90,10 +90,11 @@ case ${1:-} in
 demo | bench | psql)
     use_private_server
     [ -z "${POSTGIS:-}" ] || need_postgis
+    [ "$1" != bench ] || need_packages valgrind
     install_release
     need_locales
     use_scratch
-    cargo run --quiet --package brisk-bench -- "$1"
+    cargo run --quiet --release --package brisk-bench -- "$1"
     ;;
 test)
     need_compilers

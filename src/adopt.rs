@@ -1,4 +1,4 @@
-//! Finds the `gin` and `gist` indexes that a statement is about to use, so that our functions can be put in
+//! Finds the indexes of stock methods that a statement is about to use, so that our functions can be put in
 //! front of core's.
 //!
 //! Those stay for as long as the index's entry in the relation cache does. So a table is looked at once, and
@@ -39,7 +39,9 @@ pub fn subscribe(method: StockMethod, adopter: Adopter) {
 }
 
 fn is_enabled() -> bool {
-    settings::ENABLE_STOCK_GIN.get() || settings::ENABLE_STOCK_GIST.get()
+    settings::ENABLE_BTREE_INSERT.get()
+        || settings::ENABLE_STOCK_GIN.get()
+        || settings::ENABLE_STOCK_GIST.get()
 }
 
 fn adopter_for(index: &Index) -> Option<Adopter> {

@@ -8,6 +8,8 @@ pub static ENABLE_GIST_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_GIST_INSERT: GucSetting<bool> = GucSetting::<bool>::new(true);
 
 pub static ENABLE_BTREE_BUILD: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_BTREE_INSERT: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_FKEY_PROBE: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_HASH_BUILD: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_SHARED_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(true);
@@ -78,6 +80,18 @@ pub fn register() {
         c"Builds ordinary B-trees by sorting their keys as bytes.",
         c"When off, PostgreSQL's own B-tree build runs.",
         &ENABLE_BTREE_BUILD,
+    );
+    switch(
+        c"brisk.enable_btree_insert",
+        c"Finds the place of a new B-tree entry by comparing keys in place.",
+        c"When off, PostgreSQL's own B-tree descent runs.",
+        &ENABLE_BTREE_INSERT,
+    );
+    switch(
+        c"brisk.enable_fkey_probe",
+        c"Checks foreign keys by probing the parent's index.",
+        c"When off, PostgreSQL runs a query for each check.",
+        &ENABLE_FKEY_PROBE,
     );
     switch(
         c"brisk.enable_hash_build",

@@ -14,7 +14,7 @@ const INDEXES: &str = "
     WHERE relnamespace = 'app'::regnamespace AND amname IN ('btree', 'hash') ORDER BY kind, c.oid";
 const KINDS: [&str; 3] = ["B-trees with a text column", "other B-trees", "hash index"];
 
-fn orders(server: &Server) -> usize {
+pub fn orders(server: &Server) -> usize {
     (server.rows / 4).max(5)
 }
 

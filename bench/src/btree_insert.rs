@@ -18,7 +18,8 @@ const COPY: &str = "COPY big FROM 'staged'";
 fn set(server: &mut Server, (batching, prefetch, worker): Switches) -> Result<()> {
     server.run(&format!(
         "LOAD 'pg_brisk'; SET brisk.enable_batching = {batching}; SET brisk.enable_prefetch = {prefetch};
-         SET brisk.enable_prefetch_worker = {worker}"
+         SET brisk.enable_prefetch_worker = {worker}; SET brisk.enable_btree_insert = {0}; SET brisk.enable_fkey_probe = {0}",
+        batching && prefetch
     ))
 }
 

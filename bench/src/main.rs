@@ -10,6 +10,8 @@ mod cliffs;
 mod gin;
 mod in_place;
 mod insert;
+mod loads;
+mod overhead;
 mod pgbench;
 mod probe;
 mod report;
@@ -33,6 +35,9 @@ const PARTS: &[(&str, Part)] = &[
     ("app-build", application::builds),
     ("app-reindex", application::reindex),
     ("app-restore", restore::compare),
+    ("app-load", loads::cached),
+    ("app-load-cold", loads::cold),
+    ("overhead", overhead::compare),
     ("build", |server, report| build::compare(server, report, &workload::ALL)),
     ("probe", |server, report| probe::compare(server, report, &workload::ALL)),
     ("spill", build::spill),

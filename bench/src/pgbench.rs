@@ -57,7 +57,7 @@ pub fn writes(server: &mut Server, report: &mut Report) -> Result<()> {
     server.run("CREATE DATABASE plain")?;
     run(server.cluster.program("pgbench").args(["--initialize", "--scale", &scale, "plain"]))?;
     let [without, with] = server.interleave(12 * server.rounds + 3, ["", "pg_brisk"], |server, library| {
-        let target = format!("dbname=plain options='-c synchronous_commit=off -c session_preload_libraries={library}'");
+        let target = format!("dbname=plain options='-c synchronous_commit=off -c brisk.enable_btree_insert=on -c brisk.enable_fkey_probe=on -c session_preload_libraries={library}'");
         throughput(server, &target, &["--protocol=prepared", "--time=1"])
     })?;
     report.add("pgbench -M prepared", "tps", with, ("not loaded", without), Target::AtLeast(0.97));

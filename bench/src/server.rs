@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use crate::workload::{Method, Workload};
 
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 13] = [
     "shared_buffers = 2GB",
     "maintenance_work_mem = 1GB",
     "max_wal_size = 8GB",
@@ -22,6 +22,8 @@ const SETTINGS: [&str; 11] = [
     "jit = off",
     // The stock methods are baselines, except where a part says otherwise.
     "brisk.enable_btree_build = off",
+    "brisk.enable_btree_insert = off",
+    "brisk.enable_fkey_probe = off",
     "brisk.enable_stock_gin = off",
     "brisk.enable_stock_gist = off",
 ];

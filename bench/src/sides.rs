@@ -22,7 +22,8 @@ impl Side {
             Self::Stock => "",
             Self::Ours => {
                 " -c session_preload_libraries=pg_brisk -c brisk.enable_btree_build=on \
-                 -c brisk.enable_stock_gin=on -c brisk.enable_stock_gist=on"
+                 -c brisk.enable_stock_gin=on -c brisk.enable_stock_gist=on \
+                 -c brisk.enable_btree_insert=on -c brisk.enable_fkey_probe=on"
             }
         };
         format!("-c maintenance_work_mem=256MB{library}")
@@ -104,7 +105,12 @@ impl Sides {
 
     /// The sum of some of our connection's counters.
     pub fn counted(&mut self, names: &[&str]) -> Result<i64> {
-        let mut transaction = self.client(Side::Ours).transaction()?;
+        Self::counted_in(self.client(Side::Ours), names)
+    }
+
+    /// The same for any connection that has the library.
+    pub fn counted_in(client: &mut Client, names: &[&str]) -> Result<i64> {
+        let mut transaction = client.transaction()?;
         transaction.batch_execute("CREATE EXTENSION pg_brisk")?;
         let sum = "SELECT sum(value)::int8 FROM brisk.stats WHERE name = ANY ($1)";
         Ok(transaction.query_one(sum, &[&names])?.get(0))

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::{amcheck, export, server};
-use crate::server_tests::harness::{Server, Session, seed};
+use crate::server_tests::harness::{SWITCHES_OFF, Server, Session, seed};
 
 const TABLES: [&str; 10] = [
     "plain",
@@ -159,7 +159,7 @@ fn compare(settings: &str, faults_per_statement: usize, salt: u64) -> Server {
     let mut fast = server(&["max_prepared_transactions = 1"]);
     fast.run("CREATE DATABASE stock");
     let mut stock = Session::open(&fast.cluster, "stock");
-    stock.run("SET brisk.enable_batching = off; SET brisk.enable_prefetch = off");
+    stock.run(SWITCHES_OFF);
     stock.run(include_str!("schema.sql"));
     fast.run(include_str!("schema.sql"));
     fast.run(settings);

@@ -2,11 +2,13 @@
 
 mod builds;
 mod concurrency;
+mod descents;
 mod differential;
 mod errors;
 mod keys;
 mod paths;
 mod scenes;
+mod upserts;
 mod waiting;
 
 use super::harness::{Server, Session};

@@ -80,14 +80,19 @@ fn nothing_waits_where_the_statement_searches_its_own_entries() {
     let cases = [
         ("".into(), insert.clone(), true),
         (trigger("AFTER"), insert.clone(), true),
-        ("".into(), format!("{insert} ON CONFLICT DO NOTHING"), false),
+        ("".into(), format!("{insert} ON CONFLICT DO NOTHING"), true),
+        (
+            "ALTER TABLE t ADD EXCLUDE (t WITH =)".into(),
+            format!("{insert} ON CONFLICT DO NOTHING"),
+            false,
+        ),
         ("".into(), format!("WITH w AS ({insert}) SELECT"), false),
         ("".into(), format!("WITH w AS (DELETE FROM t WHERE id = 0) {insert}"), false),
         ("ALTER TABLE t ADD EXCLUDE (t WITH =)".into(), insert.clone(), false),
         ("ALTER TABLE t ADD UNIQUE (t) DEFERRABLE".into(), insert.clone(), false),
         (trigger("BEFORE"), insert, false),
-        (trigger("AFTER"), copy.clone(), false),
-        ("ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES t NOT VALID".into(), copy, false),
+        (trigger("AFTER"), copy.clone(), true),
+        ("ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES t NOT VALID".into(), copy, true),
     ];
     for (setup, sql, is_batched) in cases {
         server.run(&format!("BEGIN; {setup}"));

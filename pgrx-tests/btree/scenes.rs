@@ -1,12 +1,10 @@
 //! Random tables, a random statement on each, and a second connection that gets in its way. The rows,
 //! the errors and who waits for whom must be as they are with the switches off.
 
-use std::thread;
-
 use fastrand::Rng;
 
 use super::{amcheck, export, server};
-use crate::server_tests::harness::{Server, Session, seed};
+use crate::server_tests::harness::{SWITCHES_OFF, Server, Session, seed};
 
 const SCENES: usize = 250;
 const ROWS: u32 = 150;
@@ -77,6 +75,7 @@ impl Draw {
         let mut indexes = vec!["ALTER TABLE t ADD PRIMARY KEY (id)", "CREATE INDEX ON t (k)"];
         indexes.push(self.seldom(&[
             "CREATE INDEX ON t USING brisk_gin ((ARRAY[k::int]))",
+            "CREATE INDEX ON t USING gin ((ARRAY[k::int]))",
             "CREATE INDEX ON t ((1 / (k - 4000)))",
         ]));
         if parts.is_empty() {
@@ -161,20 +160,6 @@ impl Draw {
     }
 }
 
-fn outcome(session: &mut Session, sql: &str) -> String {
-    let error = |error: Box<postgres::error::DbError>| {
-        // The place of a row that is being waited for depends on how many have been stored.
-        let context = error.where_().filter(|it| !it.contains("while ")).map(String::from);
-        (
-            error.code().clone(),
-            error.message().to_owned(),
-            error.constraint().map(String::from),
-            context,
-        )
-    };
-    format!("{:?}", session.attempt(sql).map_err(error))
-}
-
 /// Three connections to one database.
 struct Stage([Session; 3]);
 
@@ -196,18 +181,14 @@ impl Stage {
         let (mut seen, mut has_waited) = (vec![], false);
         if let Some([first, second, last]) = &scene.other {
             other.run(&format!("BEGIN; {first}; SAVEPOINT s"));
-            let waits = format!("pg_blocking_pids({}) <> '{{}}'", main.pid());
-            thread::scope(|scope| {
-                let statement = scope.spawn(|| outcome(main, &scene.statement));
-                while !statement.is_finished() && !has_waited {
-                    has_waited = watcher.holds(&waits);
-                }
-                seen.push(outcome(other, second));
+            let outcome;
+            (outcome, has_waited) = main.outcome_beside(&scene.statement, watcher, || {
+                seen.push(other.outcome(second));
                 other.run(&format!("ROLLBACK TO s; {last}"));
-                seen.push(statement.join().unwrap());
             });
+            seen.push(outcome);
         } else {
-            seen.push(outcome(main, &scene.statement));
+            seen.push(main.outcome(&scene.statement));
         }
         seen.extend(
             watcher.run("SELECT last_value, is_called FROM fired; SELECT * FROM t ORDER BY id"),
@@ -221,11 +202,7 @@ impl Stage {
 fn rows_errors_and_waits_are_those_with_the_switches_off() {
     let mut server = server(&["shared_buffers = 16MB"]);
     let mut fast = Stage::new(&mut server, "fast", "SET brisk.eager = on");
-    let mut stock = Stage::new(
-        &mut server,
-        "stock",
-        "SET brisk.enable_batching = off; SET brisk.enable_prefetch = off",
-    );
+    let mut stock = Stage::new(&mut server, "stock", SWITCHES_OFF);
     let mut draw = Draw { random: Rng::with_seed(seed()), file: export(&mut server, "SELECT") };
     let (mut waits, mut errors, mut batched) = (0, 0, 0);
     for _ in 0..SCENES {

@@ -314,3 +314,30 @@ fn hundreds_of_indexes_and_huge_keys_take_no_unchecked_memory() {
     assert_eq!(server.counts("btree_builds", "CREATE INDEX ON bits (b)"), 1);
     amcheck(&mut server);
 }
+
+#[test]
+fn a_copy_is_flushed_before_its_first_trigger() {
+    let mut server = eager(
+        "CREATE TABLE t (k int, u int UNIQUE); CREATE INDEX t_k ON t (k); CREATE SEQUENCE fired;
+         CREATE EXTENSION pageinspect;
+         CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE entries int; BEGIN
+             -- These simple expressions run no query, and so call for no flush themselves.
+             entries := (bt_page_stats('t_k', 1)).live_items;
+             IF nextval('fired') > 0 AND entries <> 100 THEN RAISE 'found %', entries; END IF;
+             RETURN NULL;
+         END $$",
+    );
+    for each in ["ROW", "STATEMENT"] {
+        server.run(&format!(
+            "TRUNCATE t; CREATE OR REPLACE TRIGGER x AFTER INSERT ON t FOR EACH {each} EXECUTE FUNCTION look()"
+        ));
+        let fired = server.run("SELECT last_value, is_called FROM fired");
+        server.fails("COPY t (u) FROM PROGRAM 'seq 1 99; echo 7'", SqlState::UNIQUE_VIOLATION);
+        assert_eq!(server.run("SELECT last_value, is_called FROM fired"), fired);
+        let copy = "COPY t (k) FROM PROGRAM 'seq 1 100'";
+        for sql in [copy.to_owned(), format!("DO $$ BEGIN {copy}; END $$")] {
+            server.run("TRUNCATE t");
+            assert_eq!(server.counts("rows_batched", &sql), 100, "{each}: {sql}");
+        }
+    }
+}

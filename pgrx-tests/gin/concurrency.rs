@@ -139,6 +139,8 @@ fn a_batch_conflicts_with_every_search_as_an_append_to_the_list_does() {
             insert(1, 20_000)
         ));
         let (mut reader, mut writer) = (server.connect(), server.connect());
+        // A statement's first rows would go to the list.
+        writer.run("SET brisk.eager = on");
         writer.run("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE u");
         // The two keys lie on different leaves of the tree.
         reader.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT FROM t WHERE a @> '{-5}'; INSERT INTO u VALUES (1); COMMIT");

@@ -42,18 +42,13 @@ fn a_merge_into_an_empty_index_fills_its_pages() {
 }
 
 #[test]
-fn a_modest_statement_and_on_conflict_use_the_durable_list() {
+fn a_modest_statement_uses_the_durable_list() {
     let mut server = indexed(&[], "");
     assert_eq!(server.counts("gin_rows_listed", &insert(1, 1000)), 1000);
     server.run("ALTER TABLE t ADD UNIQUE (id)");
-    assert_eq!(
-        server.counts("rows_batched", &format!("{} ON CONFLICT DO NOTHING", insert(1, 3000))),
-        0
-    );
-    assert_eq!(
-        (server.counter("gin_rows_listed"), server.counter("gin_batches_merged")),
-        (3000, 0)
-    );
+    let upsert = format!("{} ON CONFLICT DO NOTHING", insert(1, 2000));
+    assert_eq!(server.counts("gin_rows_listed", &upsert), 1000);
+    assert_eq!(server.counter("gin_batches_merged"), 0);
     check(&mut server);
 }
 

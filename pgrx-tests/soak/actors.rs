@@ -37,6 +37,8 @@ enum Role {
         is_on_standby: bool,
     },
     Maintainer,
+    /// Deletes parents that seem to have no children, and puts them back.
+    Pruner,
     Canceller,
 }
 
@@ -160,6 +162,16 @@ impl Actor {
                 random,
                 if is_stock { "gin_clean_pending_list" } else { "brisk.flush" },
             ),
+            Role::Pruner => {
+                client.batch_execute(&format!(
+                    "DELETE FROM parents p WHERE id % 8 = {}
+                     AND NOT EXISTS (SELECT FROM t WHERE parent = p.id) AND NOT EXISTS (SELECT FROM u WHERE parent = p.id)",
+                    random.u8(..8)
+                ))?;
+                client.batch_execute(
+                    "INSERT INTO parents SELECT generate_series(0, 499) ON CONFLICT DO NOTHING",
+                )
+            }
             Role::Canceller => {
                 thread::sleep(Duration::from_millis(random.u64(..200)));
                 client.batch_execute(
@@ -196,6 +208,7 @@ impl Actor {
             };
             let expected = [
                 SqlState::QUERY_CANCELED,
+                SqlState::FOREIGN_KEY_VIOLATION,
                 SqlState::T_R_DEADLOCK_DETECTED,
                 SqlState::T_R_SERIALIZATION_FAILURE,
             ];
@@ -235,7 +248,11 @@ impl Crew {
         let writers = [("t", 0), ("t", BATCHES), ("u", 0), ("u", BATCHES)]
             .map(|(table, first)| Role::Writer { table, first, ledger: Ledger::default() });
         let readers = [false, true].map(|is_on_standby| Role::Reader { is_on_standby });
-        let roles = writers.into_iter().chain(readers).chain([Role::Maintainer, Role::Canceller]);
+        let roles = writers.into_iter().chain(readers).chain([
+            Role::Maintainer,
+            Role::Pruner,
+            Role::Canceller,
+        ]);
         Self {
             actors: roles
                 .map(|role| Actor { role, random: random.fork(), steps: 0, interruptions: 0 })

@@ -91,6 +91,9 @@ fn check_indexes(session: &mut Session, has_extension: bool) {
          WHERE indrelid IN ('t'::regclass, 'u'::regclass) AND indisvalid",
     ));
     for table in TABLES {
+        let orphans =
+            format!("SELECT id FROM {table} WHERE parent NOT IN (SELECT id FROM parents)");
+        assert_eq!(session.run(&orphans), [""; 0], "orphans in {table}");
         let total = format!("SELECT count(*), sum(id * version), max(k) FROM {table}");
         session.run("SET brisk.enable_cache_scan = off");
         for condition in ["id >= 0", "k >= 0", "tags && '{0, 1, 2, 3, 4}'"] {
@@ -231,9 +234,16 @@ fn memory_stays_flat() {
 
     pair.primary.stop().unwrap();
     let log = pair.primary.log();
-    for path in
-        ["gist_inserts", "gist_scans", "rows_batched", "gin_scans", "cache_scans", "btree_builds"]
-    {
+    for path in [
+        "gist_inserts",
+        "gist_scans",
+        "rows_batched",
+        "gin_scans",
+        "cache_scans",
+        "btree_builds",
+        "btree_inserts",
+        "foreign_keys_probed",
+    ] {
         assert!(log.contains(&format!(" {path}=")), "{path} never rose");
     }
 }

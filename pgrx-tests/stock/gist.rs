@@ -222,6 +222,7 @@ fn texts_too_long_to_pack_go_in_as_core_would_put_them_in() {
     // From 18 on, btree_gist has a sorted build of its own.
     assert_eq!(server.counter("gist_builds"), u64::from(server.major() < 18));
     server.run("SELECT brisk.verify('ix')");
+    server.run("SET brisk.eager = on");
     for i in [1, 500, 777] {
         let query = format!(
             "SELECT i FROM t WHERE word = (SELECT word FROM t WHERE ctid = '{}')",
@@ -304,7 +305,7 @@ fn temporal_keys_are_checked_by_our_scan() {
 }
 
 #[test]
-fn a_long_multirange_hands_its_scan_to_core() {
+fn a_long_operand_hands_its_scan_to_core() {
     let mut server = server(&[]);
     server.run(
         "CREATE TABLE t AS SELECT int4range(10 * i, 10 * i + 5) AS r FROM generate_series(1, 5000) i;
@@ -318,6 +319,14 @@ fn a_long_multirange_hands_its_scan_to_core() {
         server.agrees(query, &[plan]);
         server.prefer(plan);
         assert_eq!(server.counts("gist_scans", query), searches, "{plan:?}");
+    }
+    server.run("CREATE INDEX ON t USING gist ((lower(r)::text))");
+    for (length, searches) in [(9, 1), (9000, 0)] {
+        let query =
+            format!("SELECT count(*) FROM t WHERE lower(r)::text < '3' || repeat('0', {length})");
+        server.agrees(&query, &Plan::WITH_HEAP);
+        server.prefer(Plan::Plain);
+        assert_eq!(server.counts("gist_scans", &query), searches);
     }
 }
 

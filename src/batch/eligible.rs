@@ -138,13 +138,13 @@ impl Effect {
         most
     }
 
-    /// What storing a row in the table may do.
-    fn of_table(statement: &Statement, table: &Table) -> Self {
+    /// What storing a row in the table may do. A plan is flushed before its AFTER triggers, and a COPY only where
+    /// it `precedes_triggers`. The check of a foreign key needs neither: it is ours, or a query that we see.
+    fn of_table(statement: &Statement, table: &Table, precedes_triggers: bool) -> Self {
         let triggers = table.triggers();
-        // No hook comes between COPY's last row and its AFTER triggers.
         let runs_triggers = triggers.before_inserted_row && may_insert(statement)
             || triggers.before_changed_row && !only_inserts(statement)
-            || triggers.after_insert && statement.copy().is_some();
+            || triggers.after_insert && statement.copy().is_some() && !precedes_triggers;
         if runs_triggers || !(table.is_user_heap() || table.is_partitioned()) {
             return Self::Any;
         }
@@ -159,7 +159,8 @@ impl Effect {
                 return Self::None;
             }
             partition.open().map_or(Self::Any, |own| {
-                Self::of_table(statement, &own).max(Self::of_partitions(statement, &own, leaves))
+                Self::of_table(statement, &own, false)
+                    .max(Self::of_partitions(statement, &own, leaves))
             })
         };
         table.partitions().into_iter().map(of_partition).max().unwrap_or(Self::None)
@@ -181,25 +182,29 @@ pub struct Clearance {
 
 impl Clearance {
     /// For a COPY, that is our direct caller.
-    pub fn of(statement: &Statement) -> Self {
+    pub(super) fn of(statement: &Statement, precedes_triggers: bool) -> Self {
         in_temporary_context(|| {
             let input = Effect::of(|walk| statement.walk_input(walk));
             let mut output = Effect::of(|walk| statement.walk_output(walk));
-            let (mut leaves, mut has_conditions) = (0, false);
+            let (mut leaves, mut fails_unseen) = (0, false);
             statement.for_each_target(|table| {
-                output = output.max(Effect::of_table(statement, table));
-                has_conditions |= table.triggers().have_conditions;
+                output = output.max(Effect::of_table(statement, table, precedes_triggers));
+                // Core checks a COPY's first foreign key, and may fail or wait before it runs a query.
+                let triggers = table.triggers();
+                fails_unseen |=
+                    triggers.have_conditions || triggers.check_keys && statement.copy().is_some();
             });
             if let Some(root) = statement.root().filter(|_| input.max(output) < Effect::Any) {
                 output = output.max(Effect::of_partitions(statement, root, &mut leaves));
             }
-            let may_wait = input.max(output) < Effect::Any && !statement.has_conflict_clause();
+            let may_wait = input.max(output) < Effect::Any;
             // A check that waits for another transaction must hold no lock that it would not have
             // had yet, as on a later row's partition. Nor may a later error hide its duplicate.
             let may_queue_checks = may_wait
+                && !statement.has_conflict_clause()
                 && input.max(output) <= Effect::Draws
                 && statement.root().is_some_and(|root| !root.is_partitioned())
-                && !has_conditions
+                && !fails_unseen
                 && only_inserts(statement)
                 && ends_with_indexes(statement);
             // Under a limit, a later row may never be asked for.

@@ -21,8 +21,8 @@ const LONGEST_WAIT: u32 = 4096;
 
 /// A client that has to go and get its entries, since its indexes are not ours.
 pub trait Feeder {
-    /// Sees each index that a statement with many rows has opened.
-    fn adopt(index: &Index);
+    /// Sees each index that a statement with many rows has opened. Returns whether it takes its inserts.
+    fn adopt(index: &Index) -> bool;
     /// Runs now and then before such a statement takes a row. Returns whether it must run before
     /// the very next one too.
     fn before_row(scope: &Scope, input: &Input) -> bool;
@@ -30,7 +30,7 @@ pub trait Feeder {
 
 pub fn install<F: Feeder>() {
     QUERIES.subscribe(Wrapper { before: before_query, around: run_query::<F> });
-    COMMANDS.subscribe(Wrapper { before: before_command, around: run_copy });
+    COMMANDS.subscribe(Wrapper { before: before_command, around: run_copy::<F> });
     ADMISSIONS.subscribe(learn_target::<F>);
     ENDINGS.subscribe(check_ending);
 }
@@ -52,7 +52,7 @@ fn before_query(query: &RunningQuery) -> bool {
 fn run_query<F: Feeder>(query: &RunningQuery, next: Next) {
     Statement::of_query(query, |statement| {
         let input = statement.input().expect("a plan has one");
-        scope::run(statement, || input.tapped::<Rows<F>, _>(|| next.attempt()));
+        scope::run(statement, F::adopt, || input.tapped::<Rows<F>, _>(|| next.attempt()));
     });
 }
 
@@ -80,8 +80,8 @@ fn before_command(command: &Command) -> bool {
     command.verb == Verb::CopyFrom && is_enabled()
 }
 
-fn run_copy(_: &Command, next: Next) {
-    Statement::of_copy(|statement| scope::run(statement, || next.attempt()));
+fn run_copy<F: Feeder>(_: &Command, next: Next) {
+    Statement::of_copy(|statement| scope::run(statement, F::adopt, || next.attempt()));
 }
 
 /// The first check of rights during a COPY is that for its own table.

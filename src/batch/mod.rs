@@ -4,10 +4,13 @@
 //! A scope lives on the stack of its statement, so no entry outlasts the statement or its
 //! subtransaction: after an error the rows are dead, and their entries are simply dropped.
 
+mod conflicts;
 mod eligible;
 mod listener;
 mod scope;
 
 pub use self::eligible::{Clearance, routing};
 pub use self::listener::{Feeder, install};
-pub use self::scope::{Client, Scope, count_batched, flush_for, may_wait, offer};
+pub use self::scope::{
+    Client, Scope, clearance, count_batched, flush_for, may_wait, note_conflict, offer,
+};

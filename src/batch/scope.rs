@@ -1,14 +1,17 @@
 //! One statement's waiting entries: when they may start to wait, their memory, and their flushes.
 
 use std::any::TypeId;
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
+use super::conflicts::Conflicts;
 use super::eligible::Clearance;
 use crate::pg::Oid;
 use crate::pg::data::memory::in_temporary_context;
 use crate::pg::data::tid::Tid;
+use crate::pg::exec::copy::CopyIn;
 use crate::pg::exec::insertion::{Insertion, Reader};
 use crate::pg::exec::statement::Statement;
+use crate::pg::exec::triggers::TriggerListener;
 use crate::pg::ffi::error::{Code, Error};
 use crate::pg::ffi::guard::Failure;
 use crate::pg::ffi::scoped::{AnyMember, Family, innermost};
@@ -71,7 +74,8 @@ pub struct Scope<'s> {
     /// After how many comparisons of partition bounds a COPY next looks for partitions that it has opened.
     pub(super) routing_wait: Cell<u32>,
     is_eager: bool,
-    may_wait: Cell<Option<bool>>,
+    clearance: OnceCell<Clearance>,
+    conflicts: Conflicts,
     last_row: Cell<Tid>,
     last_batched: Cell<Option<(Oid, Tid)>>,
     /// The error of a flush that something else than the statement had called for.
@@ -92,10 +96,15 @@ pub(super) fn with_scope<T>(work: impl FnOnce(&Scope) -> T) -> Option<T> {
     INNERMOST.with(work)
 }
 
-/// Runs a statement in a scope of its own, and applies what still waits when it is done.
-pub(super) fn run(statement: &Statement, execute: impl FnOnce() -> Result<(), Failure>) {
+/// Runs a statement in a scope of its own, and applies what still waits when it is done. `takes` says whether
+/// an index's inserts now come to us.
+pub(super) fn run(
+    statement: &Statement,
+    takes: fn(&Index) -> bool,
+    execute: impl FnOnce() -> Result<(), Failure>,
+) {
     stats::STATEMENTS_WATCHED.add(1);
-    let scope = Scope::new(statement);
+    let scope = Scope::new(statement, takes);
     INNERMOST.lend(&scope, || match execute() {
         Ok(()) => scope.finish(),
         Err(failure) => scope.failure.get().unwrap_or(failure).raise(),
@@ -119,11 +128,30 @@ where
             scope.count_row();
             scope.warm_up(scope.is_active().into());
         }
-        let is_ready = scope.is_active() && (!C::Of::waits_for_warm_up() || scope.is_warm());
+        let is_ready = scope.is_active()
+            && (!C::Of::waits_for_warm_up() || scope.is_warm())
+            && (!scope.statement.has_conflict_clause() || scope.conflicts.would_show(insertion));
         is_ready.then(|| {
             scope.with_client::<C, _>(|client| client.take(scope.statement, insertion))
         })??
     })?
+}
+
+/// Is told that an arbiter has found a conflict, so that the row is about to be killed. Those of its entries that
+/// wait go in now, while it is still alive, and the rest go in at once.
+#[cold]
+pub fn note_conflict(insertion: &Insertion) {
+    with_scope(|scope| {
+        if scope.statement.makes(insertion) && scope.statement.has_conflict_clause() {
+            scope.conflicts.doubt(insertion);
+            scope.finish();
+        }
+    });
+}
+
+/// What the innermost statement may do. For a COPY, that is our direct caller.
+pub fn clearance() -> Clearance {
+    with_scope(|scope| scope.clearance()).expect("a client has its scope")
 }
 
 /// Counts a row one of whose entries waits.
@@ -138,12 +166,8 @@ pub fn count_batched(insertion: &Insertion) {
 #[inline]
 pub fn may_wait() -> bool {
     let judge = |scope: &Scope| {
-        if scope.may_wait.get().is_none()
-            && (scope.is_warm() || !scope.statement.root().is_some_and(Table::is_partitioned))
-        {
-            scope.may_wait.set(Some(Clearance::of(scope.statement).may_wait));
-        }
-        scope.may_wait.get() == Some(true)
+        (scope.is_warm() || !scope.statement.root().is_some_and(Table::is_partitioned))
+            && scope.clearance().may_wait
     };
     with_scope(judge) == Some(true)
 }
@@ -158,8 +182,16 @@ pub fn flush_for(reader: Reader) {
     });
 }
 
+struct Flush;
+
+impl TriggerListener for Flush {
+    fn before_trigger() {
+        flush_for(Reader::ANY);
+    }
+}
+
 impl<'s> Scope<'s> {
-    fn new(statement: &'s Statement) -> Self {
+    fn new(statement: &'s Statement, takes: fn(&Index) -> bool) -> Self {
         let is_eager = settings::EAGER.get();
         let rows = if is_eager { 0 } else { FIRST_ROWS + 1 };
         Self {
@@ -172,11 +204,21 @@ impl<'s> Scope<'s> {
             granted: Cell::new(0),
             routing_wait: Cell::new(1),
             is_eager,
-            may_wait: Cell::new(None),
+            clearance: OnceCell::new(),
+            conflicts: Conflicts::new(takes),
             last_row: Cell::new(Tid(0)),
             last_batched: Cell::new(None),
             failure: Cell::new(None),
         }
+    }
+
+    #[inline]
+    fn clearance(&self) -> Clearance {
+        *self.clearance.get_or_init(|| {
+            let precedes_triggers =
+                self.statement.copy().is_some_and(CopyIn::precede_triggers::<Flush>);
+            Clearance::of(self.statement, precedes_triggers)
+        })
     }
 
     #[inline]
@@ -314,7 +356,7 @@ impl<'s> Scope<'s> {
         }
     }
 
-    /// Flushes once the statement has made its last row.
+    /// Flushes for the statement itself, as once it has made its last row.
     pub(super) fn finish(&self) {
         self.raise_failure();
         self.flush(&mut self.clients.borrow_mut());

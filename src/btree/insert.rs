@@ -11,6 +11,7 @@ use super::lane::{self, Lane, Way};
 use super::prefetch::{self, Pace, Window};
 use super::queue::{Queue, Waiting};
 use super::sorted::Target;
+use super::tree::insert_now;
 use crate::batch::{self, Clearance, Client};
 use crate::pg::data::memory::Scratch;
 use crate::pg::data::row::Row;
@@ -74,7 +75,7 @@ impl<'s, R: Route + 'static> Member<'s> for Inserts<'s, R> {
 impl<'s, R: Route + 'static> Client<'s> for Inserts<'s, R> {
     fn new(statement: &'s Statement) -> Self {
         prefetch::wake();
-        let clearance = Clearance::of(statement);
+        let clearance = batch::clearance();
         Self {
             route: PhantomData,
             clearance,
@@ -117,7 +118,7 @@ impl<'s, R: Route + 'static> Client<'s> for Inserts<'s, R> {
             self.preview_heap(copy, lanes, insertion);
         }
         self.pace.start();
-        let result = self.lanes[number].tree.insert_now(insertion);
+        let result = insert_now(insertion);
         self.pace.stop(Duration::ZERO);
         if self.queue.is_empty() && self.pace.is_calm() {
             prefetch::nap();

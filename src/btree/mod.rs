@@ -2,23 +2,29 @@
 //! `docs/internals-btree.md` describes the paths, and `docs/architecture.md` why no entry is lost.
 
 mod build;
+mod descent;
 mod insert;
 mod lane;
 mod order;
 mod prefetch;
 mod queue;
-
 mod sorted;
 mod tree;
 
+pub use self::descent::Descent;
 use self::insert::Inserts;
+pub use self::prefetch::{Fetcher, Pace, Residency};
+use crate::adopt;
 use crate::batch::{self, Feeder, Scope};
 use crate::build::reach;
+use crate::pg::btree::precheck::{Prechecks, take_prechecks};
+use crate::pg::data::value::Value;
 use crate::pg::exec::input::Input;
 use crate::pg::exec::insertion::{Check, Insertion, Reader};
-use crate::pg::hooks::swap::{Builds, Route, Takes};
+use crate::pg::hooks::swap::{Builds, Route, Takes, take_inserts};
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::source::{Built, Source};
 
 pub struct Btrees;
@@ -26,6 +32,8 @@ pub struct Btrees;
 pub fn install() {
     reach::take_builds::<Btrees>();
     build::riders::install();
+    descent::install();
+    adopt::subscribe(StockMethod::Btree, |index| _ = take_inserts::<Btrees>(index));
 }
 
 impl Builds for Btrees {
@@ -41,10 +49,28 @@ impl Takes for Btrees {
 
     #[inline]
     fn insert(insertion: &Insertion) -> Option<bool> {
-        if insertion.check() != Check::None && prefetch::is_napping() {
-            return None;
+        let offer = || {
+            let is_watched = insertion.check() == Check::None || !prefetch::is_napping();
+            is_watched.then(|| batch::offer::<Inserts<Self>>(insertion))?
+        };
+        match insertion.check() {
+            Check::None | Check::Immediate => offer().or_else(|| Descent::insert(insertion)),
+            Check::Reported => {
+                take_prechecks::<Self>(insertion.index);
+                let is_unique = offer().unwrap_or_else(|| tree::insert_now(insertion));
+                if !is_unique {
+                    batch::note_conflict(insertion);
+                }
+                Some(is_unique)
+            }
+            Check::Again => None,
         }
-        batch::offer::<Inserts<Self>>(insertion)
+    }
+}
+
+impl Prechecks for Btrees {
+    fn lacks(table: &Table, index: &Index, key: &[Value]) -> bool {
+        Descent::for_inserts(index).is_some_and(|descent| descent.lacks((table, index), key))
     }
 }
 
@@ -56,8 +82,8 @@ impl Route for Btrees {
 }
 
 impl Feeder for Btrees {
-    fn adopt(index: &Index) {
-        lane::adopt::<Self>(index);
+    fn adopt(index: &Index) -> bool {
+        lane::adopt::<Self>(index)
     }
 
     /// The input runs with no client borrowed, since it may call for a flush.

@@ -8,7 +8,6 @@ use super::order::Order;
 use super::prefetch::{Pace, Residency, Window};
 use super::tree::OpenTree;
 use crate::build::{Server, Sorter};
-use crate::pg::btree::insert::Btree;
 use crate::pg::data::memory::Scratch;
 use crate::pg::data::tuple::Tuple;
 use crate::pg::data::tuple_buffer::{TupleBuffer, Tuples};
@@ -151,7 +150,7 @@ fn came_in_order(crowd: Tuples) -> bool {
 
 /// Sorted tuples leave each leaf that they split half full, where random ones would have left it two
 /// thirds full. So only some go in at first, and the others then fill the leaves that those have made.
-fn fill_in_two_passes(tree: &mut Btree, crowd: Tuples, is_unchanged: bool) {
+fn fill_in_two_passes(tree: &mut OpenTree, crowd: Tuples, is_unchanged: bool) {
     let mut passes = [TupleBuffer::default(), TupleBuffer::default()];
     for (number, tuple) in crowd.iter().enumerate() {
         passes[usize::from(number * THINNING.1 % THINNING.0 >= THINNING.1)].push(tuple);

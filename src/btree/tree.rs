@@ -1,15 +1,25 @@
 //! A B-tree that takes a statement's entries, and whose leaves can be read early.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
+use std::rc::Rc;
 
+use super::descent::{Descent, Filling};
 use super::prefetch::{self, Fetcher};
 use crate::pg::BlockNumber;
 use crate::pg::btree::insert::Btree;
 use crate::pg::data::row::Row;
 use crate::pg::data::tuple_buffer::Tuples;
+use crate::pg::exec::insertion::Insertion;
+
+/// Returns what core's insert would.
+#[inline]
+pub fn insert_now(insertion: &Insertion) -> bool {
+    Descent::insert(insertion).unwrap_or_else(|| insertion.run_btree_insert())
+}
 
 pub struct OpenTree<'s> {
     btree: Btree<'s>,
+    descent: Option<Rc<Descent>>,
     /// The leaf that was asked for last. Ascending keys would ask for it again and again.
     last_leaf: Option<BlockNumber>,
     may_delegate: bool,
@@ -17,7 +27,34 @@ pub struct OpenTree<'s> {
 
 impl<'s> OpenTree<'s> {
     pub fn new(btree: Btree<'s>) -> Self {
-        Self { btree, last_leaf: None, may_delegate: prefetch::may_delegate() }
+        let descent = Descent::for_inserts(&btree.index);
+        Self { btree, descent, last_leaf: None, may_delegate: prefetch::may_delegate() }
+    }
+
+    /// Inserts the first tuple, which is that of a new row.
+    pub fn insert(&self, tuples: Tuples, is_unique: bool) {
+        let first = self.descent.as_ref().zip(tuples.iter().next());
+        if !first
+            .is_some_and(|(descent, it)| descent.add((self.table(), &self.index), it, is_unique))
+        {
+            self.btree.insert(tuples, is_unique, false);
+        }
+    }
+
+    /// Inserts the first tuple, and those after it that go to the same leaf, and skips them. Returns
+    /// whether one did not fit, in a leaf other than the index's last.
+    #[inline]
+    pub fn fill_leaf(&mut self, tuples: &mut Tuples, is_unchanged: bool) -> bool {
+        let fill = |descent: &Rc<Descent>| descent.fill_leaf((self.table(), &self.index), tuples);
+        match self.descent.as_ref().map_or(Filling::Unplaced, fill) {
+            Filling::Done => false,
+            Filling::Full { is_last } => {
+                self.btree.insert(*tuples, false, is_unchanged);
+                tuples.take_first();
+                !is_last
+            }
+            Filling::Unplaced => self.btree.fill_leaf(tuples, is_unchanged),
+        }
     }
 
     /// Starts reading the first tuple's leaf unless it is in shared buffers. Skips the tuples that go there.
@@ -49,12 +86,5 @@ impl<'s> Deref for OpenTree<'s> {
     #[inline]
     fn deref(&self) -> &Btree<'s> {
         &self.btree
-    }
-}
-
-impl DerefMut for OpenTree<'_> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.btree
     }
 }

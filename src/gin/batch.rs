@@ -51,12 +51,7 @@ struct Lane<'s> {
 
 impl<'s> Lane<'s> {
     fn new(statement: &'s Statement, Insertion { table, index, .. }: &Insertion) -> Option<Self> {
-        // A row that loses a race under ON CONFLICT is dead at once. VACUUM could give its place to
-        // another before its entries were in the index.
-        if !settings::ENABLE_BATCHING.get()
-            || !table.is_user_heap()
-            || statement.has_conflict_clause()
-        {
+        if !settings::ENABLE_BATCHING.get() || !table.is_user_heap() {
             return None;
         }
         let (index, table) = (statement.keep_index(index), statement.keep_table(table));

@@ -1,12 +1,15 @@
 //! Indexes of the stock method, reached through hooks. Those whose keys we cannot read are left to core,
 //! unless a build can place them in the plane.
 
+use pgrx::pg_sys::{ANYMULTIRANGEOID, TEXTOID};
+
 use super::insert::{self, Builders};
 use super::layout::Stock;
 use super::{build, scan};
 use crate::adopt;
 use crate::build::{may_replace_core, reach};
 use crate::pg::data::memory::with_temporary_memory;
+use crate::pg::data::value::Value;
 use crate::pg::exec::index_scan::{Operand, ScanDesc, ScanKey};
 use crate::pg::exec::insertion::Insertion;
 use crate::pg::gist::calls::CoreGist;
@@ -18,8 +21,8 @@ use crate::pg::relation::stock::StockMethod;
 use crate::pg::storage::source::{Built, Source};
 use crate::settings::{EAGER, ENABLE_GIST_INSERT, ENABLE_GIST_SCAN, ENABLE_STOCK_GIST};
 
-/// In bytes. That is about a hundred parts.
-const LONGEST_MULTIRANGE: usize = 2048;
+/// In bytes. A multirange of this length has about a hundred parts.
+const LONGEST_OPERAND: usize = 2048;
 
 struct StockGist;
 
@@ -74,14 +77,19 @@ impl StockSearches for StockGist {
         orderings == 0 && ENABLE_STOCK_GIST.get() && ENABLE_GIST_SCAN.get() && Stock::reads(index)
     }
 
-    /// We convert every part of a multirange, where core looks up a few. But it unpacks one that is
-    /// compressed or stored elsewhere again for each tuple.
+    /// We copy a whole text and convert every part of a multirange, where core looks at a few. But it unpacks a
+    /// multirange that is compressed or stored elsewhere again for each tuple.
     #[inline]
     fn takes_operands(scan: &ScanDesc) -> bool {
         let is_long = |key: &ScanKey| {
-            key.has_multirange(scan.index)
-                && matches!(scan.operand(key), Operand::One(value)
-                    if value.plain_varlena().is_some_and(|it| it.len() > LONGEST_MULTIRANGE))
+            let operand =
+                || if let Operand::One(value) = scan.operand(key) { Some(value) } else { None };
+            let length = match key.declared_type(scan.index) {
+                TEXTOID => operand().map(Value::varlena_length),
+                ANYMULTIRANGEOID => operand().and_then(Value::plain_varlena).map(<[u8]>::len),
+                _ => None,
+            };
+            length > Some(LONGEST_OPERAND)
         };
         EAGER.get() || !scan.conditions().iter().any(is_long)
     }

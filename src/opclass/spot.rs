@@ -4,6 +4,7 @@
 use brisk_keys::{Element, Window, Words};
 
 use super::Alike;
+use super::lead::{Lead, SIGN};
 use crate::pg::OffsetNumber;
 use crate::pg::data::tuple::{HEADER, Tuple};
 use crate::pg::storage::page::{PAGE_BYTES, Page, Pointer};
@@ -11,31 +12,10 @@ use crate::pg::storage::page::{PAGE_BYTES, Page, Pointer};
 /// A range's short header and its type come before its bounds, and its flags after them.
 const RANGE_FRAME: (usize, usize) = (5, 1);
 const WORD: usize = size_of::<u64>();
-const SIGN: u64 = 1 << 63;
-
-/// The bounds that are common enough for loops of their own.
-#[derive(Clone, Copy)]
-enum Bound {
-    Int4,
-    Int8,
-    Uuid,
-}
-
-impl Bound {
-    /// That of the bound at the start of these bytes.
-    #[inline(always)]
-    fn word(self, bytes: [u8; WORD]) -> u64 {
-        match self {
-            Self::Int4 => u64::from_le_bytes(bytes) << 32 ^ SIGN,
-            Self::Int8 => u64::from_le_bytes(bytes) ^ SIGN,
-            Self::Uuid => u64::from_be_bytes(bytes),
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 pub struct Spot {
-    bound: Bound,
+    bound: Lead,
     /// Where in a tuple the key starts, and each of its bounds.
     places: [u16; 3],
     /// The header of a usual range. A pair of values has none.
@@ -45,12 +25,7 @@ pub struct Spot {
 impl Spot {
     /// For a pair of values or else a range, that starts so many bytes into its tuple.
     pub(super) fn new(is_pair: bool, element: Element, at: usize) -> Option<Self> {
-        let bound = match element {
-            Element::Int32 | Element::Date => Bound::Int4,
-            Element::Int64 | Element::Timestamp => Bound::Int8,
-            Element::Raw(16) => Bound::Uuid,
-            _ => return None,
-        };
+        let bound = Lead::of(element)?;
         let (width, lo) = (element.width()?, if is_pair { at } else { at + RANGE_FRAME.0 });
         let header = ((RANGE_FRAME.0 + 2 * width + RANGE_FRAME.1) << 1 | 1) as u8;
         let places = [at, lo, lo + width].map(|place| place as u16);
@@ -98,11 +73,11 @@ impl Spot {
         // Each arm gets a loop without the tests that it does not need.
         let pair = Self { header: None, ..self };
         match (self.bound, self.header) {
-            (Bound::Int4, None) => pair.sift_by(page, (halves, narrow), tuples, visit),
-            (Bound::Int4, Some(_)) => self.sift_by(page, (halves, narrow), tuples, visit),
-            (Bound::Int8, None) => pair.sift_by(page, (signed, wide), tuples, visit),
-            (Bound::Int8, Some(_)) => self.sift_by(page, (signed, wide), tuples, visit),
-            (Bound::Uuid, _) => pair.sift_by(page, (ends, u64::from_be_bytes), tuples, visit),
+            (Lead::Int4, None) => pair.sift_by(page, (halves, narrow), tuples, visit),
+            (Lead::Int4, Some(_)) => self.sift_by(page, (halves, narrow), tuples, visit),
+            (Lead::Int8, None) => pair.sift_by(page, (signed, wide), tuples, visit),
+            (Lead::Int8, Some(_)) => self.sift_by(page, (signed, wide), tuples, visit),
+            (Lead::Uuid, _) => pair.sift_by(page, (ends, u64::from_be_bytes), tuples, visit),
         }
     }
 
@@ -121,9 +96,9 @@ impl Spot {
         let (ends, is_leaf) = (window.words(), page.is_leaf());
         let page = (alike, is_leaf);
         match self.bound {
-            Bound::Int4 => self.sift_alike_by(page, ends, |it| Bound::Int4.word(it), passed),
-            Bound::Int8 => self.sift_alike_by(page, ends, |it| Bound::Int8.word(it), passed),
-            Bound::Uuid => self.sift_alike_by(page, ends, |it| Bound::Uuid.word(it), passed),
+            Lead::Int4 => self.sift_alike_by(page, ends, |it| Lead::Int4.word(it), passed),
+            Lead::Int8 => self.sift_alike_by(page, ends, |it| Lead::Int8.word(it), passed),
+            Lead::Uuid => self.sift_alike_by(page, ends, |it| Lead::Uuid.word(it), passed),
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use brisk_keys::Bytes;
+use brisk_keys::{Bytes, shared_prefix};
 use brisk_memory::BigVec;
 
 use crate::alphabet::{Alphabet, Character, Kind};
@@ -26,6 +26,8 @@ const FIRST_DISTANT: Code = 0x800;
 /// The entries and the characters of a guess that is worth its memory between sorts.
 const KEPT: (usize, usize) = (1024, 128);
 const MOST_CHARACTERS: usize = 30_000;
+/// A guess that only compares is never trimmed, so it asks about no more than a few alphabets.
+const COMPARED_CHARACTERS: usize = 400;
 
 /// The comparisons that each text pays for. Stock's sort spends ten to thirty on it.
 const CREDIT_PER_TEXT: isize = 4;
@@ -130,6 +132,14 @@ impl Guess {
     }
 
     fn write_unknown(&mut self, code: Code, bytes: &[u8], key: &mut Bytes) {
+        let letter = self.want(code, bytes);
+        self.write_letter(letter, key);
+        key.push(BETWEEN);
+        key.extend_from_slice(bytes);
+    }
+
+    /// Notes an unknown character for [`Self::learn`], and returns the letter of a known one before it.
+    fn want(&mut self, code: Code, bytes: &[u8]) -> u16 {
         let weights = self.table.entry(code);
         let letter = weights.letter;
         if weights.flags & IS_WANTED == 0 && code < CODES - 1 {
@@ -141,9 +151,63 @@ impl Guess {
                 false => wanted.push_back(character),
             }
         }
-        self.write_letter(letter, key);
-        key.push(BETWEEN);
-        key.extend_from_slice(bytes);
+        letter
+    }
+
+    /// The order of two texts by their letters. They are `Equal` only if their bytes are. `None` if their letters
+    /// are the same otherwise, or are not known.
+    #[inline(always)]
+    pub fn compare(&mut self, a: &[u8], b: &[u8]) -> Option<Ordering> {
+        let shared = shared_prefix(a, b);
+        let quick = |text: &[u8]| text.get(shared).map(|&byte| self.quick[usize::from(byte)]);
+        match (quick(a), quick(b)) {
+            (None, None) => Some(Ordering::Equal),
+            (Some([own @ (1..), flags]), Some([other @ (1..), more]))
+                if own != other && (flags | more) & IS_SLOW == 0 =>
+            {
+                Some(own.cmp(&other))
+            }
+            _ => self.compare_slowly(a, b, shared),
+        }
+    }
+
+    #[inline(never)]
+    fn compare_slowly(&mut self, a: &[u8], b: &[u8], shared: usize) -> Option<Ordering> {
+        // Only an ASCII byte is sure to end a character.
+        let start = a[..shared].iter().rposition(u8::is_ascii).map_or(0, |at| at + 1);
+        let (mut a, mut b) = (&a[start..], &b[start..]);
+        loop {
+            match (self.take_letter(&mut a)?, self.take_letter(&mut b)?) {
+                (0, 0) => return None,
+                (own, other) if own != other => return Some(own.cmp(&other)),
+                _ => {}
+            }
+        }
+    }
+
+    /// Zero at the text's end.
+    #[inline(always)]
+    fn take_letter(&mut self, text: &mut &[u8]) -> Option<u16> {
+        while !text.is_empty() {
+            let (code, bytes) = self.encoding.take(text);
+            match self.table.known(code) {
+                _ if self.is_numeric && bytes[0].is_ascii_digit() => return None,
+                Some(Weights { letter: 0, .. }) => {}
+                Some(weights) => return Some(weights.letter),
+                None => {
+                    if code < 128 || self.characters() < COMPARED_CHARACTERS {
+                        self.want(code, bytes);
+                    }
+                    return None;
+                }
+            }
+        }
+        Some(0)
+    }
+
+    /// Those that are known or wanted.
+    fn characters(&self) -> usize {
+        self.alphabet.as_ref().map_or(0, |alphabet| alphabet.characters) + self.wanted.len()
     }
 
     /// Takes a row of digits off `text`. Leading zeros count only between otherwise equal texts.
@@ -160,8 +224,7 @@ impl Guess {
 
     /// Forgets all, unless that is little. Earlier keys no longer compare with later ones.
     pub fn trim(&mut self) {
-        let characters = self.alphabet.as_ref().map_or(0, |alphabet| alphabet.characters);
-        if self.table.entries > KEPT.0 || characters + self.wanted.len() > KEPT.1 {
+        if self.table.entries > KEPT.0 || self.characters() > KEPT.1 {
             *self = Self::new(self.encoding.clone());
         }
     }

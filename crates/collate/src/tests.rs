@@ -98,6 +98,31 @@ fn keys_order_as_a_collation_without_contractions_does() {
 }
 
 #[test]
+fn a_comparison_is_that_of_the_letters_or_else_none() {
+    let texts = texts(&Vec::from_iter((LETTERS.concat() + "0129").chars()), 2000);
+    for options in 0..4 {
+        let [ignores_punctuation, is_numeric] = [1, 2].map(|bit| options & bit != 0);
+        let collation = Collation { ignores_punctuation, is_numeric, ..Collation::default() };
+        let (mut guess, mut answered) = (Guess::new(Encoding::Utf8), 0);
+        for [shared, a, b] in texts.array_windows() {
+            let [a, b] = [a, b].map(|rest| [shared.as_bytes(), rest.as_bytes()].concat());
+            if let Some(order) = guess.compare(&a, &b) {
+                assert_eq!(
+                    order,
+                    collation.levels(&a)[0].cmp(&collation.levels(&b)[0]),
+                    "{options}"
+                );
+                answered += 1;
+            }
+            if guess.earn(1) {
+                guess.learn(|a, b| collation.compare(a, b));
+            }
+        }
+        assert!(answered > texts.len() / 2, "{answered} for {options}");
+    }
+}
+
+#[test]
 fn texts_that_differ_only_in_punctuation_have_keys_of_their_own() {
     let collation = Collation { ignores_punctuation: true, ..Collation::default() };
     let forms = ["abe", "a-be", "ab-e", "a be", "a-b-e"].map(String::from);

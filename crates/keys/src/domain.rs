@@ -144,7 +144,7 @@ fn compare_bytes(a: &[u8], b: &[u8]) -> Ordering {
 }
 
 /// How many bytes two values have in common at their start.
-pub(crate) fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
+pub fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
     let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
     let whole = 8 * words.take_while(|(a, b)| a == b).count();
     whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()

@@ -48,11 +48,11 @@ fn usual_float(bits: u64, width: usize) -> u64 {
     }
 }
 
-/// A word whose low `width` bytes order as the float does. NaN is last.
+/// A number of `width` bytes that orders as the float does. NaN is last.
 #[inline(always)]
 pub fn ordered_float(bits: u64, width: usize) -> u64 {
     let (usual, sign) = (usual_float(bits, width), 1 << (8 * width - 1));
-    if usual & sign == 0 { usual | sign } else { !usual }
+    if usual & sign == 0 { usual | sign } else { !usual & (sign - 1) }
 }
 
 /// Appends the float that has these bits. The trailer keeps bits that differ from the usual ones.

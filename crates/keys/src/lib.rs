@@ -24,7 +24,7 @@ pub mod split;
 mod window;
 
 pub use bytes::{Bytes, copy};
-pub use domain::{Comparator, Domain, Element, Family};
+pub use domain::{Comparator, Domain, Element, Family, shared_prefix};
 pub use key::Key;
 pub use query::{Operator, Query, Verdict};
 pub use set::SpanSet;

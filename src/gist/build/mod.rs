@@ -57,9 +57,9 @@ pub fn build(source: &Source) -> Option<Built> {
     let built = match Way::of(index).filter(|_| !options.buffering)? {
         Way::Own(layout) => pack(source, &layout, fill),
         Way::Stock(layout) => pack(source, &layout, fill),
-        Way::Plane(plane) => {
-            run(source, &plane, |_| Loader::new(index, Tiler::new(&plane, fill, true)))
-        }
+        Way::Plane(plane) => run(source, &plane, |totals| {
+            Loader::new(index, Tiler::for_leaves(&plane, fill, totals))
+        }),
         Way::Foreign(recipe) => {
             run(source, &recipe, |_| Loader::new(index, Divider::new(&recipe, fill, true)))
         }

@@ -21,6 +21,13 @@ const LONG_RUN_PAGES: usize = 3;
 /// Room for error in the estimate of a level's size, so that it does not cost another level.
 const FANOUT_MARGIN: f64 = 1.05;
 
+/// A search reads every downlink on its way, so within the least possible height it is quickest when all
+/// inner levels have the same fanout. A page holds at `most` so many. `None` if the root holds them all.
+pub fn even_fanout(downlinks: f64, most: usize) -> Option<usize> {
+    let levels = downlinks.log(most as f64).ceil();
+    (levels > 1.0).then(|| (downlinks.powf(1.0 / levels) * FANOUT_MARGIN).ceil() as usize)
+}
+
 pub struct Packer<'a, L> {
     recipe: &'a Native<'a, L>,
     /// How many bytes of a page to use.
@@ -65,17 +72,11 @@ impl<'a, L: Layout> Packer<'a, L> {
         }
     }
 
-    /// A search reads every downlink on its way, so within the least possible height it is
-    /// quickest when all inner levels have the same fanout.
     fn plan_fanout(&mut self, tuple_bytes: usize) -> usize {
-        let (tuples, most) = (self.expected.0, (self.fill / tuple_bytes).max(2) as f64);
-        let levels = tuples.log(most).ceil();
-        if levels <= 1.0 {
-            return usize::MAX;
-        }
-        let fanout = (tuples.powf(1.0 / levels) * FANOUT_MARGIN).ceil();
-        self.expected.1 = tuples / fanout.min(most);
-        fanout as usize
+        let (tuples, most) = (self.expected.0, (self.fill / tuple_bytes).max(2));
+        let Some(fanout) = even_fanout(tuples, most) else { return usize::MAX };
+        self.expected.1 = tuples / fanout.min(most) as f64;
+        fanout
     }
 
     /// Whether `tuple` starts a value of the first column that should not share the page.

@@ -5,9 +5,10 @@
 
 use brisk_memory::BigVec;
 
+use super::packer::even_fanout;
 use super::plane::Plane;
 use super::{slab_size, tiles};
-use crate::build::Level;
+use crate::build::{Level, Totals};
 use crate::pg::data::memory::Scratch;
 use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::Tuple;
@@ -23,6 +24,8 @@ pub struct Tiler<'a> {
     plane: &'a Plane<'a>,
     fill: usize,
     is_leaf: bool,
+    /// About how many leaves the tree has.
+    leaves: f64,
     /// How many pages make a neighbourhood.
     most_pages: usize,
     /// Whether the level has several pages.
@@ -33,7 +36,12 @@ pub struct Tiler<'a> {
 }
 
 impl<'a> Tiler<'a> {
-    pub fn new(plane: &'a Plane, fill: usize, is_leaf: bool) -> Self {
+    pub fn for_leaves(plane: &'a Plane, fill: usize, Totals { sorted, .. }: &Totals) -> Self {
+        let bytes = sorted.bytes as f64 + (sorted.records as usize * POINTER_BYTES) as f64;
+        Self::new(plane, fill, true, bytes / fill as f64)
+    }
+
+    fn new(plane: &'a Plane, fill: usize, is_leaf: bool, leaves: f64) -> Self {
         // The levels above take a small part of the memory.
         let most_pages = slab_size::max_pages(if is_leaf { f64::MAX } else { 0.0 });
         let (waiting, items) = Default::default();
@@ -41,6 +49,7 @@ impl<'a> Tiler<'a> {
             plane,
             fill,
             is_leaf,
+            leaves,
             most_pages,
             is_divided: false,
             waiting,
@@ -57,7 +66,9 @@ impl<'a> Tiler<'a> {
     /// Two tuples go on a page whatever the fillfactor, or the tree would never narrow.
     fn pages_for(&self, items: &[Item]) -> usize {
         let bytes: usize = items.iter().map(|it| self.tuple(it).0.len() + POINTER_BYTES).sum();
-        items.len().div_ceil((self.fill * items.len() / bytes).max(2))
+        let most = (self.fill * items.len() / bytes).max(2);
+        let even = even_fanout(self.leaves, most).filter(|_| !self.is_leaf && self.is_divided);
+        items.len().div_ceil(even.map_or(most, |even| even.min(most)))
     }
 
     fn tile(&self, mut items: BigVec<Item>, full: &mut Vec<PageImage>) {
@@ -133,6 +144,6 @@ impl Level for Tiler<'_> {
     }
 
     fn above(&self) -> Self {
-        Self::new(self.plane, self.fill, false)
+        Self::new(self.plane, self.fill, false, self.leaves)
     }
 }

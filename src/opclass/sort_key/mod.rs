@@ -5,6 +5,7 @@
 //! [`SortColumn::learn`] that returned true, and never with those of another process.
 
 mod labels;
+mod quick;
 mod scalar;
 mod text;
 
@@ -14,6 +15,7 @@ use brisk_keys::{Bytes, Element, encode};
 use pgrx::pg_sys as sys;
 
 use self::labels::Labels;
+use self::text::without_padding;
 use super::types::SCALARS;
 use crate::pg::Oid;
 use crate::pg::data::memory::with_temporary_memory;
@@ -21,6 +23,7 @@ use crate::pg::data::order::{self, Collation, TextComparator};
 use crate::pg::data::range::{self, Bounds, RangeType};
 use crate::pg::data::value::Value;
 
+pub use self::quick::QuickOrder;
 pub use self::text::Text;
 
 pub struct SortColumn(Kind);
@@ -207,10 +210,9 @@ impl SortColumn {
             &Kind::Unsigned(width) => encode::unsigned(key, value.word(), width.into()),
             &Kind::Scalar(element) => scalar::write(element, value, limit, key),
             Kind::Text(text) => value.with_varlena(|bytes| text.write(bytes, limit, key)),
-            Kind::PaddedText(text) => value.with_varlena(|bytes| {
-                let length = bytes.iter().rposition(|&byte| byte != b' ').map_or(0, |at| at + 1);
-                text.write(&bytes[..length], limit, key);
-            }),
+            Kind::PaddedText(text) => {
+                value.with_varlena(|bytes| text.write(without_padding(bytes), limit, key));
+            }
             Kind::Name(text) => text.write(value.c_string().to_bytes(), limit, key),
             Kind::Label(labels) => labels.write(value.word() as u32, key),
             Kind::Range(range_type, bound) => {

@@ -1,6 +1,7 @@
 //! Text, in its own bytes or in a guess at its collation.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 
 use brisk_collate::Guess;
 use brisk_keys::Bytes;
@@ -69,6 +70,13 @@ impl Text {
         }
     }
 
+    /// The order of two texts, and whether that is certain. `None` if there is not even a guess.
+    #[inline(always)]
+    pub fn compare(&self, a: &[u8], b: &[u8]) -> Option<(Ordering, bool)> {
+        let Some(collated) = &self.0 else { return Some((a.cmp(b), true)) };
+        collated.guess.borrow_mut().compare(a, b).map(|order| (order, order.is_eq()))
+    }
+
     pub fn trim(&self) {
         self.0.iter().for_each(|collated| collated.guess.borrow_mut().trim());
     }
@@ -95,4 +103,9 @@ impl Collated {
             false => in_temporary_context(|| self.comparator.compare(a, b, self.collation)),
         });
     }
+}
+
+/// That of a `char(n)`.
+pub(super) fn without_padding(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |at| at + 1)]
 }

@@ -148,19 +148,21 @@ brisk_btree_locate_row(const BriskBtree *tree, const Datum *values, const bool *
 }
 
 /*
- * Adds the tuple where the search put it, and logs that. If its TID lies within a posting list,
- * the list takes that TID, and gives up its highest to the new item.
+ * Adds a tuple to a locked leaf that has room, and logs that. If position is above zero, its TID lies
+ * at that place within the posting list at offset. The list then takes that TID, and gives up its
+ * highest to the new item.
  */
-static void
-add_to_leaf(Relation index, BTInsertState search, OffsetNumber offset)
+void
+brisk_btree_add(Relation index, Buffer leaf, IndexTuple tuple, OffsetNumber offset, uint16 position)
 {
-	Page		page = BufferGetPage(search->buf);
-	uint16		position = search->postingoff;
+	Page		page = BufferGetPage(leaf);
+	Size		size = IndexTupleSize(tuple);
 	xl_btree_insert record = {offset};
-	IndexTuple	item = search->itup;
+	IndexTuple	item = tuple;
 	IndexTuple	old_list = NULL;
 	IndexTuple	new_list = NULL;
 
+	CheckForSerializableConflictIn(index, NULL, BufferGetBlockNumber(leaf));
 	if (position > 0)
 	{
 		old_list = (IndexTuple) PageGetItem(page, PageGetItemId(page, offset));
@@ -172,24 +174,30 @@ add_to_leaf(Relation index, BTInsertState search, OffsetNumber offset)
 	START_CRIT_SECTION();
 	if (position > 0)
 		memcpy(old_list, new_list, IndexTupleSize(new_list));
-	if (PageAddItem(page, (Item) item, search->itemsz, record.offnum, false, false) != record.offnum)
+	if (PageAddItem(page, (Item) item, size, record.offnum, false, false) != record.offnum)
 		elog(PANIC, "a leaf of index \"%s\" refused a tuple that fits", RelationGetRelationName(index));
-	MarkBufferDirty(search->buf);
+	MarkBufferDirty(leaf);
 	if (RelationNeedsWAL(index))
 	{
 		XLogRecPtr	lsn;
 
 		XLogBeginInsert();
 		XLogRegisterData((char *) &record, SizeOfBtreeInsert);
-		XLogRegisterBuffer(0, search->buf, REGBUF_STANDARD);
+		XLogRegisterBuffer(0, leaf, REGBUF_STANDARD);
 		if (position > 0)
 			XLogRegisterBufData(0, (char *) &position, sizeof(position));
-		XLogRegisterBufData(0, (char *) search->itup, search->itemsz);
+		XLogRegisterBufData(0, (char *) tuple, size);
 		/* Before 16, PageSetLSN is a macro that evaluates its argument twice. */
 		lsn = XLogInsert(RM_BTREE_ID, position > 0 ? XLOG_BTREE_INSERT_POST : XLOG_BTREE_INSERT_LEAF);
 		PageSetLSN(page, lsn);
 	}
 	END_CRIT_SECTION();
+
+	if (position > 0)
+	{
+		pfree(item);
+		pfree(new_list);
+	}
 }
 
 /*
@@ -208,7 +216,6 @@ brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, 
 	Page		page = BufferGetPage(search.buf);
 
 	_bt_freestack(parents);
-	CheckForSerializableConflictIn(tree->index, NULL, BufferGetBlockNumber(search.buf));
 	for (;;)
 	{
 		OffsetNumber offset;
@@ -223,7 +230,7 @@ brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, 
 		/* The TID lies within a dead posting list. */
 		if (search.postingoff < 0)
 			break;
-		add_to_leaf(tree->index, &search, offset);
+		brisk_btree_add(tree->index, search.buf, tuple, offset, search.postingoff);
 
 		tuple = NEXT_TUPLE(tuple);
 		if (tuple < end)

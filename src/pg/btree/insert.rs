@@ -1,10 +1,14 @@
 //! Inserts into ordinary B-trees.
 
+use std::cmp::Ordering;
+
 use crate::pg::data::memory::Memory;
 use crate::pg::data::row::Row;
 use crate::pg::data::tuple_buffer::Tuples;
+use crate::pg::data::value::Value;
 use crate::pg::exec::insertion::Insertion;
-use crate::pg::ffi::sys;
+use crate::pg::ffi::guard::pg_guard_ffi_boundary;
+use crate::pg::ffi::{bare, sys};
 use crate::pg::relation::handle::Held;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
@@ -28,34 +32,20 @@ impl<'a> Btree<'a> {
         (!key.is_null()).then_some(Self { raw, index })
     }
 
-    /// Core's insert.
     #[inline]
-    pub fn insert_now(&self, insertion: &Insertion) -> bool {
-        let Insertion { table, index, row, tid, is_unchanged, check, info } = *insertion;
-        let (values, nulls) = row.raw(self.raw.index);
-        // SAFETY: these are the arguments that the server gave us.
-        unsafe {
-            sys::btinsert(
-                index.0,
-                values,
-                nulls,
-                &mut tid.raw(),
-                table.0,
-                check,
-                is_unchanged,
-                info,
-            )
-        }
+    pub fn table(&self) -> &Table {
+        // SAFETY: the table is borrowed for as long as `self` lasts.
+        unsafe { Table::in_field(&raw const self.raw.table) }
     }
 
-    /// Core's insert of the first tuple, which is that of a new row.
-    pub fn insert(&self, tuples: Tuples, is_unique: bool) {
+    /// Core's insert of the first tuple.
+    pub fn insert(&self, tuples: Tuples, is_unique: bool, is_unchanged: bool) {
         use sys::IndexUniqueCheck::{UNIQUE_CHECK_NO, UNIQUE_CHECK_YES};
         assert!(!tuples.is_empty());
         let check = if is_unique { UNIQUE_CHECK_YES } else { UNIQUE_CHECK_NO };
         let sys::BriskBtree { table, index, .. } = self.raw;
         // SAFETY: both relations are held open, and the tuple is only read.
-        unsafe { sys::_bt_doinsert(index, tuples.bounds().0, check, false, table) };
+        unsafe { sys::_bt_doinsert(index, tuples.bounds().0, check, is_unchanged, table) };
     }
 
     /// Inserts the first tuple, and those after it that go to the same leaf, and skips them. Returns
@@ -88,6 +78,44 @@ impl<'a> Btree<'a> {
         // SAFETY: the row has each of the index's columns.
         let leaf = unsafe { sys::brisk_btree_locate_row(&self.raw, values, nulls) };
         (leaf != sys::InvalidBlockNumber).then_some(leaf)
+    }
+}
+
+impl Insertion<'_> {
+    /// Core's insert into a B-tree.
+    #[inline]
+    pub fn run_btree_insert(&self) -> bool {
+        let Self { table, index, row, tid, is_unchanged, check, info } = *self;
+        assert!(index.is_btree());
+        let ((values, nulls), mut tid) = (row.raw(index.0), tid.raw());
+        // SAFETY: these are the arguments that the server gave us.
+        unsafe {
+            sys::btinsert(index.0, values, nulls, &mut tid, table.0, check, is_unchanged, info)
+        }
+    }
+}
+
+impl Index {
+    /// Calls the comparator of a B-tree's key column, with values of that column.
+    #[inline(never)]
+    pub fn compare_in(&self, column: usize, a: Value, b: Value) -> Ordering {
+        let collation = self.collation(column);
+        let is_word = matches!(b, Value::Word(_));
+        assert!(self.is_btree() && matches!(a, Value::Word(_)) == is_word);
+        // SAFETY: the index has this column, whose comparator takes two values and returns an integer.
+        let order = unsafe {
+            pg_guard_ffi_boundary(|| {
+                let comparator = bare::index_getprocinfo(self.0, column as i16 + 1, 1);
+                bare::FunctionCall2Coll(comparator, collation, a.datum(), b.datum())
+            })
+        };
+        (order.value() as i32).cmp(&0)
+    }
+
+    /// Whether a unique index takes two NULLs for duplicates.
+    pub fn equates_nulls(&self) -> bool {
+        // SAFETY: an open index has its catalog row.
+        unsafe { (*(*self.0).rd_index).indnullsnotdistinct }
     }
 }
 

@@ -10,10 +10,10 @@ use crate::pg::storage::page::{PAGE_BYTES, POINTER_BYTES, Page, PageImage};
 
 pub const INNER_FILLFACTOR: usize = sys::BTREE_NONLEAF_FILLFACTOR as usize;
 
-const SPECIAL: usize = PAGE_BYTES - size_of::<sys::BTPageOpaqueData>();
+pub(super) const SPECIAL: usize = PAGE_BYTES - size_of::<sys::BTPageOpaqueData>();
 /// Says that a tuple's TID is no row's, but describes a pivot or a posting list.
-const HAS_OTHER_TID: u16 = sys::INDEX_ALT_TID_MASK as u16;
-const IS_POSTING: u16 = sys::BT_IS_POSTING as u16;
+pub(super) const HAS_OTHER_TID: u16 = sys::INDEX_ALT_TID_MASK as u16;
+pub(super) const IS_POSTING: u16 = sys::BT_IS_POSTING as u16;
 
 /// The pivot without columns that leads every inner page.
 pub fn minus_infinity() -> [u8; HEADER] {

@@ -9,6 +9,7 @@ typedef struct BriskBtree
 void	   *brisk_btree_key(Relation index);
 BlockNumber brisk_btree_locate_tuples(const BriskBtree *tree, IndexTuple *next, IndexTuple end);
 BlockNumber brisk_btree_locate_row(const BriskBtree *tree, const Datum *values, const bool *isnull);
+void		brisk_btree_add(Relation index, Buffer leaf, IndexTuple tuple, OffsetNumber offset, uint16 position);
 IndexTuple	brisk_btree_fill_leaf(const BriskBtree *tree, IndexTuple tuple, IndexTuple end, bool is_unchanged,
 								  bool *is_overfull);
 

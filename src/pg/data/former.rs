@@ -32,6 +32,12 @@ impl Former {
         Self { index: index.0, columns: Layout::of_index(index), room: Box::new([0; _]) }
     }
 
+    /// Whether it was made for this very entry of the relation cache.
+    #[inline]
+    pub fn serves(&self, index: &Index) -> bool {
+        self.index == index.0
+    }
+
     /// `None` if the tuple or a value is long, or a value is compressed or stored elsewhere.
     #[inline(always)]
     pub fn form(&mut self, row: Row, tid: Tid) -> Option<Tuple<'_>> {

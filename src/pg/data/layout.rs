@@ -171,11 +171,17 @@ pub struct Columns<'a> {
 impl<'a> Columns<'a> {
     #[inline(always)]
     pub fn of(tuple: Record<'a>) -> Self {
-        let (at, present) = match Tuple(tuple.bytes()).has_nulls() {
-            true => (HEADER_WITH_NULLS, tuple.words()[HEADER / 8]),
+        Self::of_tuple(Tuple(tuple.bytes()))
+    }
+
+    /// The same for an aligned tuple anywhere.
+    #[inline(always)]
+    pub fn of_tuple(tuple: Tuple<'a>) -> Self {
+        let (at, present) = match tuple.has_nulls() {
+            true => (HEADER_WITH_NULLS, read(&tuple.0[HEADER..HEADER_WITH_NULLS])),
             false => (HEADER, u64::MAX),
         };
-        Self { tuple: tuple.bytes(), at, present }
+        Self { tuple: tuple.0, at, present }
     }
 
     /// `None` stands for NULL.

@@ -279,6 +279,14 @@ impl<'a> Value<'a> {
         Some(&stored[if stored[0] & 1 == 1 { 1 } else { VARLENA_HEADER }..])
     }
 
+    /// The length of a varlena's payload, found without fetching or unpacking it.
+    #[inline]
+    pub fn varlena_length(self) -> usize {
+        // SAFETY: the value is a varlena.
+        let whole = || unsafe { sys::toast_raw_datum_size(self.address(-1).into()) };
+        self.plain_varlena().map_or_else(|| whole() - VARLENA_HEADER, <[u8]>::len)
+    }
+
     /// A varlena with its header, unless it is stored elsewhere.
     #[inline(always)]
     pub(in crate::pg) fn stored_varlena(self) -> Option<&'a [u8]> {

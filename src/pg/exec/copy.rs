@@ -5,22 +5,27 @@ use std::ffi::{CStr, c_char, c_void};
 
 use brisk_memory::BigVec;
 
+use super::executor::Executor;
 use super::routing_tap::RoutingTap;
+use super::triggers::TriggerListener;
 use crate::pg::Oid;
-use crate::pg::data::row::{Row, RowType};
+use crate::pg::data::memory::Memory;
+use crate::pg::data::row::Row;
 use crate::pg::data::tid::Tid;
 use crate::pg::ffi::{bare, list, sys};
 use crate::pg::plan::acts::{Act, Walk};
 use crate::pg::relation::handle::{Held, Lock};
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
-use crate::pg::storage::heap_page::{ALL_OFFSETS, HeapPage};
+use crate::pg::storage::own_rows;
 
 pub struct CopyIn {
     /// Its rows have this command id, or a later one.
     command: sys::CommandId,
     /// The error contexts under which it began.
     callers: *mut sys::ErrorContextCallback,
+    /// The memory context in which it began.
+    memory: sys::MemoryContext,
     /// Dropped before the table.
     tap: OnceCell<Option<RoutingTap>>,
     target: OnceCell<Held<'static, Table>>,
@@ -30,9 +35,13 @@ pub struct CopyIn {
 }
 
 impl CopyIn {
-    pub(super) fn new(command: sys::CommandId, callers: *mut sys::ErrorContextCallback) -> Self {
+    pub(super) fn new(
+        command: sys::CommandId,
+        callers: *mut sys::ErrorContextCallback,
+        memory: sys::MemoryContext,
+    ) -> Self {
         let (tap, target, unvisited, is_frozen) = Default::default();
-        Self { command, callers, tap, target, unvisited, is_frozen }
+        Self { command, callers, memory, tap, target, unvisited, is_frozen }
     }
 
     /// Takes the table that it has found. If that is partitioned, `on_routing` is called while it routes
@@ -128,43 +137,31 @@ impl CopyIn {
     /// COPY puts up to a thousand rows in the heap before it indexes the first. This shows `preview`
     /// the one that seems to come after `tid`, in the current memory context, and returns its TID.
     pub fn preview_next(&self, table: &Table, tid: Tid, preview: impl FnOnce(Row)) -> Option<Tid> {
-        assert!(table.is_user_heap());
-        let next_block =
-            || (tid.block() + 1 < table.blocks()).then(|| Tid::new(tid.block() + 1, 0));
-        let row = self
-            .copy_row_after(table, tid)
-            .or_else(|| self.copy_row_after(table, next_block()?))?;
-        // SAFETY: the row is a copy of one of this table, and the arrays have room for each column.
-        unsafe {
-            let (columns, kind) = ((*table.0).rd_att, RowType::of(table.0));
-            let count = (*columns).natts as usize;
-            let (mut values, mut nulls) = (vec![sys::Datum::null(); count], vec![true; count]);
-            sys::heap_deform_tuple(row, columns, values.as_mut_ptr(), nulls.as_mut_ptr());
-            preview(Row::new(values.as_ptr(), nulls.as_ptr(), &kind));
-            Some(Tid::from_raw((*row).t_self))
-        }
+        own_rows::next_since(self.command, (table, tid), preview)
     }
 
-    /// The next row on the same page that this transaction has inserted since the COPY began.
-    fn copy_row_after(&self, table: &Table, tid: Tid) -> Option<sys::HeapTuple> {
-        assert_ne!(tid.block(), sys::InvalidBlockNumber);
-        // SAFETY: the table is an open heap, and a block past its end raises an error. The rows are read
-        // while their page is locked.
+    /// Sees to it that `L` hears of each AFTER trigger's first call, foreign keys apart, and returns whether it
+    /// could. It cannot for partitions, whose triggers are looked up only as they fire.
+    pub fn precede_triggers<L: TriggerListener>(&self) -> bool {
+        let Some(table) =
+            self.target().filter(|it| !it.is_partitioned() && it.triggers().after_insert)
+        else {
+            return false;
+        };
+        let mut has_found = false;
+        // SAFETY: that context outlasts the COPY. A state's range table is a list, or null.
         unsafe {
-            let (buffer, own) =
-                (sys::ReadBuffer(table.0, tid.block()), bare::GetCurrentTransactionIdIfAny());
-            let is_new = |row: &sys::HeapTupleData| {
-                let stamps = (*row.t_data).t_choice.t_heap;
-                stamps.t_xmin == own && stamps.t_field3.t_cid >= self.command
-            };
-            let copy = HeapPage::locked(table, (buffer, tid.block()), |page| {
-                page.rows_at(tid.offset() + 1..ALL_OFFSETS.end)
-                    .find(is_new)
-                    .map(|mut row| sys::heap_copytuple(&mut row))
+            Executor::for_each_below(Memory::new(self.memory), |executor| {
+                let is_own = |copy: &sys::CopyFromStateData| {
+                    copy.rel == table.0 && copy.range_table == (*executor.0).es_range_table
+                };
+                if self.calling().is_some_and(is_own) {
+                    executor.precede_triggers::<L>();
+                    has_found = true;
+                }
             });
-            sys::ReleaseBuffer(buffer);
-            copy
         }
+        has_found
     }
 
     /// Where it is in its input, if it is our direct caller.

@@ -43,11 +43,11 @@ impl ScanKey {
         self.0.sk_subtype
     }
 
-    /// Whether the operator takes a multirange on its right.
+    /// The same, never left out.
     #[inline]
-    pub fn has_multirange(&self, index: &Index) -> bool {
+    pub fn declared_type(&self, index: &Index) -> Oid {
         let declared = Some(self.operand_type()).filter(|&it| it != sys::InvalidOid);
-        declared.unwrap_or_else(|| index.opclass_type(self.column())) == sys::ANYMULTIRANGEOID
+        declared.unwrap_or_else(|| index.opclass_type(self.column()))
     }
 
     /// Whether the operand is an array, when it is not NULL.

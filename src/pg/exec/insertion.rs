@@ -26,6 +26,8 @@ pub enum Check {
     Immediate,
     /// It tells its caller.
     Reported,
+    /// It only checks an entry that is there already.
+    Again,
 }
 
 impl Insertion<'_> {
@@ -34,7 +36,8 @@ impl Insertion<'_> {
         match self.check {
             sys::IndexUniqueCheck::UNIQUE_CHECK_NO => Check::None,
             sys::IndexUniqueCheck::UNIQUE_CHECK_YES => Check::Immediate,
-            _ => Check::Reported,
+            sys::IndexUniqueCheck::UNIQUE_CHECK_PARTIAL => Check::Reported,
+            _ => Check::Again,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod ahead;
 pub mod copy;
+pub mod executor;
 pub mod index_only;
 pub mod index_scan;
 pub mod input;
@@ -9,3 +10,4 @@ pub mod insertion;
 pub mod query;
 pub(super) mod routing_tap;
 pub mod statement;
+pub mod triggers;

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use super::executor::Executor;
 use super::insertion::Reader;
 use crate::pg::ffi::guard::{guard, pg_guard_ffi_boundary};
 use crate::pg::ffi::{bare, sys};
@@ -88,6 +89,19 @@ impl RunningQuery {
     pub fn is_first_run(&self) -> bool {
         // SAFETY: the query is live.
         unsafe { !(*self.raw).already_executed }
+    }
+
+    #[inline]
+    pub fn executor(&self) -> Executor<'_> {
+        // SAFETY: the query has been started.
+        unsafe { Executor::new((*self.raw).estate) }
+    }
+
+    /// Whether one of core's triggers for foreign keys has issued it, or something that such a query runs.
+    #[inline]
+    pub fn is_for_foreign_key(&self) -> bool {
+        // SAFETY: this only reads a variable, which nothing else sets.
+        unsafe { bare::InNoForceRLSOperation() }
     }
 
     /// Whether its top node stores rows in the partitions of a table.

@@ -50,7 +50,7 @@ impl Statement {
         let (command, memory, callers) = unsafe {
             (sys::GetCurrentCommandId(false), sys::CurrentMemoryContext, sys::error_context_stack)
         };
-        work(&Self::new(Origin::Copy(CopyIn::new(command, callers)), command, memory))
+        work(&Self::new(Origin::Copy(CopyIn::new(command, callers, memory)), command, memory))
     }
 
     fn new(origin: Origin, command: sys::CommandId, memory: sys::MemoryContext) -> Self {

@@ -191,6 +191,15 @@ brisk_count_index_scan(IndexScanDesc scan)
 #endif
 }
 
+/* A search that has found one entry, and its row. */
+void
+brisk_count_probe(Relation index)
+{
+	pgstat_count_index_scan(index);
+	pgstat_count_index_tuples(index, 1);
+	pgstat_count_heap_fetch(index);
+}
+
 void
 brisk_count_table_scan(Relation table)
 {

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/genam.h"
 #include "access/gin_private.h"
 #include "access/gist_private.h"
@@ -29,17 +30,22 @@
 #include "catalog/objectaddress.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_statistic.h"
+#include "catalog/pg_trigger.h"
 #include "commands/copy.h"
 #include "commands/copyfrom_internal.h"
 #include "commands/defrem.h"
 #include "commands/explain.h"
 #include "commands/extension.h"
 #include "commands/tablespace.h"
+#include "commands/trigger.h"
 #include "commands/vacuum.h"
 #include "executor/execPartition.h"
 #include "executor/executor.h"
@@ -60,6 +66,7 @@
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "parser/parse_coerce.h"
+#include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "pgstat.h"
 #include "postmaster/autovacuum.h"
@@ -133,6 +140,7 @@ Datum		brisk_attribute(IndexTuple tuple, int column, TupleDesc desc, bool *isnul
 TransactionId brisk_row_xmin(HeapTupleHeader row);
 bool		brisk_collation_is_bytewise(Oid collation);
 void		brisk_count_index_scan(IndexScanDesc scan);
+void		brisk_count_probe(Relation index);
 void		brisk_count_table_scan(Relation table);
 void		brisk_count_scanned_rows(Relation table, int count);
 bool		brisk_walk_expression(Node *node, bool (*visit) (Node *, void *), void *context);

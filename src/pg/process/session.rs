@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;
 
 use crate::pg::Oid;
-use crate::pg::ffi::sys;
+use crate::pg::ffi::{bare, sys};
 
 /// Lets another process write out our log while we go on, so that we need not wait for it later.
 pub fn nudge_wal_writer() {
@@ -25,6 +25,36 @@ pub fn is_standby() -> bool {
 pub fn transaction() -> u32 {
     // SAFETY: this only reads the backend's own state.
     unsafe { sys::GetTopTransactionIdIfAny() }.into_inner()
+}
+
+/// A stretch of one subtransaction in which it has written nothing. A statement writes under the command id with
+/// which it began, so one that goes on after another has run inside it has a lull of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Lull(u64, sys::SubTransactionId, sys::CommandId, Option<sys::CommandId>);
+
+impl Lull {
+    /// Makes all that the transaction has written visible to its next snapshot. If there was anything, a new
+    /// lull begins.
+    #[inline]
+    pub fn enter() -> Self {
+        // SAFETY: there is a transaction, whose own state the other calls only read.
+        unsafe {
+            sys::CommandCounterIncrement();
+            let transaction = bare::GetTopFullTransactionIdIfAny().value;
+            let statement = bare::ActiveSnapshotSet().then(|| (*bare::GetActiveSnapshot()).curcid);
+            Self(
+                transaction,
+                bare::GetCurrentSubTransactionId(),
+                bare::GetCurrentCommandId(false),
+                statement,
+            )
+        }
+    }
+}
+
+pub fn is_read_only() -> bool {
+    // SAFETY: settings are only written by this thread.
+    unsafe { sys::XactReadOnly }
 }
 
 pub fn is_serializable() -> bool {

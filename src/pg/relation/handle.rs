@@ -14,6 +14,7 @@ use crate::pg::ffi::{bare, sys};
 #[repr(u32)]
 pub enum Lock {
     Select = sys::AccessShareLock,
+    SelectForShare = sys::RowShareLock,
     Insert = sys::RowExclusiveLock,
     Drop = sys::AccessExclusiveLock,
 }

@@ -192,6 +192,10 @@ impl Index {
         self.per_key(column, |index| index.rd_opcintype)
     }
 
+    pub(super) fn family(&self, column: usize) -> Oid {
+        self.per_key(column, |index| index.rd_opfamily)
+    }
+
     pub fn collation(&self, column: usize) -> Oid {
         self.per_key(column, |index| index.rd_indcollation)
     }
@@ -236,7 +240,7 @@ impl Index {
     pub fn apply(&self, strategy: u16, operand_type: Oid, [a, b]: [u64; 2]) -> Option<u64> {
         assert!(Storage::of_type(operand_type) == Some(Storage::Word));
         (0..self.key_columns()).find_map(|column| {
-            let family = self.per_key(column, |index| index.rd_opfamily);
+            let family = self.family(column);
             // SAFETY: the operator, if there is one, is declared for the operands' type.
             unsafe {
                 let operator =

@@ -1,5 +1,6 @@
 //! Open tables and indexes, and what the catalog says of them.
 
+pub mod foreign_key;
 pub mod handle;
 pub mod index;
 mod memo;

@@ -3,10 +3,13 @@
 use std::marker::PhantomData;
 
 use brisk_memory::BigVec;
+use smallvec::SmallVec;
 
 use super::handle::{Held, Lock};
-use super::table::Table;
+use super::index::Index;
+use super::table::{ColumnNumber, Table};
 use crate::pg::Oid;
+use crate::pg::data::value::{Storage, Value};
 use crate::pg::ffi::syscache::with_row_of;
 use crate::pg::ffi::{list, sys};
 
@@ -68,6 +71,74 @@ impl Table {
                 .map(|oid| Table::open_locked(oid))
                 .filter(|table| !table.is_partitioned())
         }
+    }
+
+    /// The partition at the next level whose bounds hold the values that `value_of` gives for the key's columns.
+    /// `None` also if a partition is being detached.
+    pub fn partition_for<'v>(
+        &self,
+        value_of: impl Fn(ColumnNumber) -> Option<Value<'v>>,
+    ) -> Option<Oid> {
+        assert!(self.is_partitioned());
+        // SAFETY: the key and the descriptor of an open table stay until it is closed. The key's arrays have an item
+        // for each of its columns, and each search returns a place among the bounds.
+        unsafe {
+            let key = &*sys::RelationGetPartitionKey(self.0).cast::<sys::PartitionKeyData>();
+            let all = &*sys::RelationGetPartitionDesc(self.0, false);
+            let bounds =
+                all.boundinfo.as_mut().filter(|_| all.nparts > 0 && !all.detached_exist)?;
+            let datum = |at: usize| {
+                let storage = Storage::new(*key.parttyplen.add(at), *key.parttypbyval.add(at));
+                Some(
+                    value_of(Some(*key.partattrs.add(at)).filter(|&it| it > 0)?)?.datum_as(storage),
+                )
+            };
+            let mut values: SmallVec<[_; 2]> =
+                (0..key.partnatts as usize).map(datum).collect::<Option<_>>()?;
+            let (functions, collations, count) =
+                (key.partsupfunc, key.partcollation, key.partnatts.into());
+            let (mut is_equal, mut nulls) = (false, [false; sys::PARTITION_MAX_KEYS as usize]);
+            let place = match key.strategy as u8 {
+                b'h' => {
+                    let (values, nulls) = (values.as_mut_ptr(), nulls.as_mut_ptr());
+                    let hash = sys::compute_partition_hash_value(
+                        count, functions, collations, values, nulls,
+                    );
+                    Some((hash % bounds.nindexes as u64) as i32)
+                }
+                b'l' => {
+                    let at = sys::partition_list_bsearch(
+                        functions,
+                        collations,
+                        bounds,
+                        values[0],
+                        &mut is_equal,
+                    );
+                    is_equal.then_some(at)
+                }
+                _ => {
+                    let values = values.as_mut_ptr();
+                    Some(
+                        1 + sys::partition_range_datum_bsearch(
+                            functions,
+                            collations,
+                            bounds,
+                            count,
+                            values,
+                            &mut is_equal,
+                        ),
+                    )
+                }
+            };
+            let own = place.map(|at| *bounds.indexes.add(at as usize)).filter(|&it| it >= 0);
+            Some(*all.oids.add(usize::try_from(own.unwrap_or(bounds.default_index)).ok()?))
+        }
+    }
+
+    /// This partition's part of an index of its parent.
+    pub fn part_of(&self, index: &Index) -> Oid {
+        // SAFETY: both are open. The result is invalid if there is none.
+        unsafe { sys::index_get_partition(self.0, index.oid()) }
     }
 
     /// The tables of which it is a partition, nearest first.

@@ -26,9 +26,17 @@ pub struct Triggers {
     pub before_inserted_row: bool,
     /// Before an updated or a deleted one.
     pub before_changed_row: bool,
-    /// For rows or for statements. Foreign keys are among them.
+    /// For rows or for statements, other than the checks of foreign keys.
     pub after_insert: bool,
+    pub check_keys: bool,
     pub have_conditions: bool,
+}
+
+/// Whether it is an AFTER INSERT trigger, and no check of a foreign key.
+pub(in crate::pg) fn follows_inserts(trigger: &sys::Trigger) -> bool {
+    let (kind, timing) = (trigger.tgtype as u32, sys::TRIGGER_TYPE_TIMING_MASK);
+    kind & (timing | sys::TRIGGER_TYPE_INSERT) == sys::TRIGGER_TYPE_AFTER | sys::TRIGGER_TYPE_INSERT
+        && trigger.tgfoid.to_u32() != sys::F_RI_FKEY_CHECK_INS
 }
 
 /// A column's number in its table, from one.
@@ -238,7 +246,10 @@ impl Table {
         unsafe { (*self.0).trigdesc.as_ref() }.map_or_else(Triggers::default, |has| Triggers {
             before_inserted_row: has.trig_insert_before_row,
             before_changed_row: has.trig_update_before_row || has.trig_delete_before_row,
-            after_insert: has.trig_insert_after_row || has.trig_insert_after_statement,
+            after_insert: self.each_trigger().any(|trigger| follows_inserts(&trigger)),
+            check_keys: self
+                .each_trigger()
+                .any(|it| it.tgfoid.to_u32() == sys::F_RI_FKEY_CHECK_INS),
             have_conditions: self.each_trigger().any(|trigger| !trigger.tgqual.is_null()),
         })
     }

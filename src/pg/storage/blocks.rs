@@ -1,9 +1,10 @@
-//! Reads of an index's blocks that are started early, by this process or by another.
+//! Reads of blocks that are started early, by this process or by another.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::pg::ffi::{bare, sys};
 use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
 use crate::pg::{BlockNumber, Oid};
 
 #[cfg(feature = "pg15")]
@@ -28,6 +29,12 @@ pub fn prefetch(index: &Index, block: BlockNumber) -> bool {
     assert_ne!(block, sys::InvalidBlockNumber);
     // SAFETY: the index is open.
     unsafe { sys::PrefetchBuffer(index.0, FORK, block) }.initiated_io
+}
+
+/// The same for a block of a table.
+pub fn prefetch_rows(table: &Table, block: BlockNumber) -> bool {
+    // SAFETY: both are handles of a relation, and only its file is used.
+    prefetch(&unsafe { Index::new(table.0) }, block)
 }
 
 /// Names a block to any process of the server.

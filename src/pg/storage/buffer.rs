@@ -60,19 +60,6 @@ impl<'a> Locked<'a, Shared> {
         }
     }
 
-    /// # Safety
-    /// We hold the buffer's pin and share lock, and nothing else will release them.
-    #[inline]
-    pub(in crate::pg) unsafe fn adopt(buffer: sys::Buffer, lsn: Lsn) -> Self {
-        // SAFETY: as the caller promises.
-        Self { buffer, raw: unsafe { page_in(buffer) }, lsn, mode: PhantomData }
-    }
-
-    pub fn block(&self) -> BlockNumber {
-        // SAFETY: the buffer is pinned.
-        unsafe { sys::BufferGetBlockNumber(self.buffer) }
-    }
-
     /// Trades the lock for an exclusive one. Others may get in between, which the LSN then shows.
     pub fn into_exclusive(self) -> Locked<'a, Exclusive> {
         let Self { buffer, raw, .. } = *std::mem::ManuallyDrop::new(self);
@@ -89,6 +76,26 @@ impl<'a> Locked<'a, Shared> {
 }
 
 impl<Mode> Locked<'_, Mode> {
+    /// # Safety
+    /// We hold the buffer's pin and its lock in this mode, and nothing else will release them.
+    #[inline]
+    pub(in crate::pg) unsafe fn adopt(buffer: sys::Buffer, lsn: Lsn) -> Self {
+        // SAFETY: as the caller promises.
+        Self { buffer, raw: unsafe { page_in(buffer) }, lsn, mode: PhantomData }
+    }
+
+    /// The caller takes over the pin and the lock.
+    #[inline]
+    pub(in crate::pg) fn into_raw(self) -> sys::Buffer {
+        std::mem::ManuallyDrop::new(self).buffer
+    }
+
+    #[inline]
+    pub fn block(&self) -> BlockNumber {
+        // SAFETY: the buffer is pinned, and this only reads its tag.
+        unsafe { bare::BufferGetBlockNumber(self.buffer) }
+    }
+
     #[inline]
     pub fn page(&self) -> Page<'_> {
         // SAFETY: the guard holds a pin and a lock, so the page cannot move or change.

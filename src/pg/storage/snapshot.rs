@@ -13,17 +13,22 @@ impl Snapshot {
         Self(unsafe { sys::RegisterSnapshot(sys::GetTransactionSnapshot()) })
     }
 
+    /// An index built over broken HOT chains lacks row versions that older snapshots see.
+    #[inline]
+    pub fn can_use(&self, index: &Index) -> bool {
+        // SAFETY: the index is open and the snapshot registered.
+        unsafe {
+            !(*(*index.0).rd_index).indcheckxmin || {
+                let built_in = sys::brisk_row_xmin((*(*index.0).rd_indextuple).t_data);
+                sys::TransactionIdPrecedes(built_in, (*self.0).xmin)
+            }
+        }
+    }
+
     /// One whose rows the index should all have.
     pub fn to_verify(index: &Index) -> Self {
         let snapshot = Self::take();
-        // SAFETY: the index is open and the snapshot registered.
-        let is_too_old = unsafe {
-            let built_in = sys::brisk_row_xmin((*(*index.0).rd_indextuple).t_data);
-            (*(*index.0).rd_index).indcheckxmin
-                && !sys::TransactionIdPrecedes(built_in, (*snapshot.0).xmin)
-        };
-        // An index built over broken HOT chains lacks row versions that older snapshots see.
-        if is_too_old {
+        if !snapshot.can_use(index) {
             Error::new(
                 Code::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                 format!("cannot verify index {index}"),
