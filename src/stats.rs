@@ -80,6 +80,7 @@ counters! {
     CACHE_BLOCKS_FILLED = "cache_blocks_filled",
     STATEMENTS_WATCHED = "statements_watched",
     ROWS_BATCHED = "rows_batched",
+    FILES_PREFETCHED = "files_prefetched",
     LEAVES_PREFETCHED = "leaves_prefetched",
     LEAVES_DELEGATED = "leaves_delegated",
 }

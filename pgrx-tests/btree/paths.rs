@@ -260,6 +260,32 @@ fn loading_the_library_is_enough() {
 }
 
 #[test]
+fn an_index_of_which_much_has_been_read_is_prefetched_whole() {
+    let mut server = loaded(
+        "ALTER TABLE t ADD PRIMARY KEY (t); CREATE INDEX ON t USING hash (t);
+         CREATE TABLE child (t text REFERENCES t)",
+    );
+    let upsert = format!(
+        "{} ON CONFLICT DO NOTHING",
+        insert(1, 20_000) + " UNION ALL " + &rows(200_000, 220_000)
+    );
+    let children = "INSERT INTO child SELECT md5(i::text) FROM generate_series(1, 20000) i";
+    for (setting, statement, files) in [
+        ("", &*insert(200_000, 20_000), 2),
+        ("", &upsert, 3),
+        ("", children, 2),
+        ("SET effective_cache_size = '1MB'", &upsert, 0),
+        ("SET brisk.enable_prefetch_worker = off", &upsert, 0),
+    ] {
+        let mut session = server.connect();
+        session.run(&format!("SET brisk.eager = on; {setting}; BEGIN"));
+        assert_eq!(session.counts("files_prefetched", statement), files, "{setting} {statement}");
+        session.run("ROLLBACK");
+    }
+    amcheck(&mut server);
+}
+
+#[test]
 fn a_worker_takes_over_the_prefetching_and_then_exits() {
     let mut server = loaded("ALTER TABLE t ADD PRIMARY KEY (t); SET brisk.eager = on");
     let cases = [

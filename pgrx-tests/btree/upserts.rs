@@ -27,6 +27,22 @@ fn the_search_for_a_conflict_is_ours_and_the_insert_starts_at_its_leaf() {
 }
 
 #[test]
+fn the_searches_for_conflicts_do_not_end_the_batches() {
+    let mut server = server(&["shared_buffers = 32MB"]);
+    server.run(
+        "CREATE TABLE t (id int PRIMARY KEY, k int, a int[]); CREATE INDEX ON t (k); CREATE INDEX ON t USING gin (a);
+         INSERT INTO t SELECT i, 0, '{}' FROM generate_series(4, 4000, 4) i",
+    );
+    let upsert = "INSERT INTO t SELECT i, hashint4(i) & 63, ARRAY[i % 7] FROM generate_series(1, 4000) i
+                  ON CONFLICT (id) DO UPDATE SET k = excluded.k, a = excluded.a";
+    assert!(server.counts("rows_batched", upsert) > 3600);
+    for condition in ["k < 9", "a && '{3}'"] {
+        server.agrees(&format!("SELECT id FROM t WHERE {condition}"), &[Plan::Bitmap]);
+    }
+    amcheck(&mut server);
+}
+
+#[test]
 fn no_entry_waits_for_a_row_that_loses_its_race() {
     let mut server = server(&["brisk.eager = on", "shared_buffers = 32MB"]);
     server.run(

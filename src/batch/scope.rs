@@ -149,6 +149,12 @@ pub fn note_conflict(insertion: &Insertion) {
     });
 }
 
+/// Whether the innermost statement has ON CONFLICT.
+#[inline]
+pub fn is_upserting() -> bool {
+    with_scope(|scope| scope.statement.has_conflict_clause()) == Some(true)
+}
+
 /// What the innermost statement may do. For a COPY, that is our direct caller.
 pub fn clearance() -> Clearance {
     with_scope(|scope| scope.clearance()).expect("a client has its scope")

@@ -105,6 +105,9 @@ impl<'s, R: Route + 'static> Client<'s> for Inserts<'s, R> {
             self.drain_queue(statement);
             return None;
         };
+        if self.pace.is_hot() {
+            prefetch::consider_target(insertion.table, statement.has_conflict_clause());
+        }
         if self.defer(statement, number, insertion).is_some() {
             batch::count_batched(insertion);
             return Some(false);

@@ -13,7 +13,7 @@ mod tree;
 
 pub use self::descent::Descent;
 use self::insert::Inserts;
-pub use self::prefetch::{Fetcher, Pace, Residency};
+pub use self::prefetch::{Fetcher, Pace, Residency, consider_parent};
 use crate::adopt;
 use crate::batch::{self, Feeder, Scope};
 use crate::build::reach;
@@ -75,9 +75,12 @@ impl Prechecks for Btrees {
 }
 
 impl Route for Btrees {
+    /// ON CONFLICT searches a unique index for every row. No entry of such an index waits then.
     #[inline]
-    fn before_scan(reader: Reader) {
-        batch::flush_for(reader);
+    fn before_scan(index: &Index, reader: Reader) {
+        if !(index.is_unique() && batch::is_upserting()) {
+            batch::flush_for(reader);
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::key::{Key, Values};
-use crate::btree::{Descent, Fetcher, Pace, Residency};
+use crate::btree::{Descent, Fetcher, Pace, Residency, consider_parent};
 use crate::pg::data::memory::Memory;
 use crate::pg::data::row::Row;
 use crate::pg::exec::triggers::KeyCheck;
@@ -14,7 +14,8 @@ use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::ffi::local::backend_local;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
-use crate::pg::storage::{blocks, own_rows};
+use crate::pg::storage::blocks::BlockFile;
+use crate::pg::storage::own_rows;
 
 /// So many rows are looked at in one go.
 const ROWS: usize = 128;
@@ -61,6 +62,7 @@ pub fn look(
         && tree.0.is_heap()
         && let Some(descent) = Descent::of(tree.1)
     {
+        consider_parent(tree);
         let keys = later_keys(check, (key, order), memory);
         with_pace(|pace| prefetch(pace, &descent, tree, &keys));
     }
@@ -101,17 +103,17 @@ fn prefetch(
     let mut residency = Residency::default();
     for values in keys {
         pace.prefetch(&mut residency, || {
-            started(blocks::prefetch(index, descent.leaf_for(tree, values)?))
+            started(BlockFile::of_index(index).prefetch(descent.leaf_for(tree, values)?))
         });
     }
     let mut residency = Residency::default();
     for values in keys {
         check_for_interrupts();
         pace.prefetch(&mut residency, || {
-            started(blocks::prefetch_rows(
-                table,
-                descent.rows_with(tree, values, None).first()?.block(),
-            ))
+            started(
+                BlockFile::of_table(table)
+                    .prefetch(descent.rows_with(tree, values, None).first()?.block()),
+            )
         });
     }
 }

@@ -4,6 +4,7 @@
 //! proof fails.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use super::key::{Key, Sign};
 use crate::pg::btree::buffer::{Access, BtreePage};
@@ -28,16 +29,42 @@ pub struct Gap {
 /// The right sibling, and whether the key is sure to be above that page's lower bound.
 type Onward = (BlockNumber, bool);
 
-/// `is_above_low` says whether the key is sure to be above this page's own lower bound.
+/// Asks the processor for each entry that the next three steps of a search may read, so that its misses overlap.
 #[inline(always)]
-fn search(page: BtreePage, key: &Key, is_above_low: bool) -> Result<Gap, Onward> {
+fn fetch_three_steps(page: BtreePage, offsets: Range<OffsetNumber>) {
+    let split = |Range { start, end }| {
+        if start == end {
+            return [start..end, start..end];
+        }
+        let middle = OffsetNumber::midpoint(start, end - 1);
+        page.0.fetch_tuple(middle);
+        [start..middle, middle + 1..end]
+    };
+    for half in split(offsets) {
+        split(half).into_iter().for_each(|quarter| _ = split(quarter));
+    }
+}
+
+/// `is_above_low` says whether the key is sure to be above this page's own lower bound, and `IS_COLD` whether the
+/// page is likely to come from main memory.
+#[inline(always)]
+fn search<const IS_COLD: bool>(
+    page: BtreePage,
+    key: &Key,
+    is_above_low: bool,
+) -> Result<Gap, Onward> {
     let right = || page.right().expect("the last page of a level is never deleted");
     if page.is_gone() {
         return Err((right(), is_above_low));
     }
     let (mut offsets, mut below, mut above) = (page.offsets(), None, None);
     offsets.start += u16::from(!page.is_leaf());
+    let mut steps = 0;
     while offsets.start < offsets.end {
+        if IS_COLD && steps % 3 == 0 {
+            fetch_three_steps(page, offsets.clone());
+        }
+        steps += 1;
         let middle = offsets.start.midpoint(offsets.end - 1);
         let sign = key.guess(page.entry(middle));
         match sign.order {
@@ -66,7 +93,7 @@ fn settle<'a, Mode: Access>(
     mut is_above_low: bool,
 ) -> Option<Arrival<'a, Mode>> {
     for _ in 0..MOST_STEPS {
-        match search(page.btree(), key, is_above_low) {
+        match search::<true>(page.btree(), key, is_above_low) {
             Ok(gap) => return Some(Arrival { page, gap, is_above_low }),
             Err((right, is_sure)) => {
                 (page, is_above_low) = (Locked::btree_page(key.index, right, page), is_sure);
@@ -123,7 +150,7 @@ pub fn from_memory<'a, Mode: Access>(
 #[inline]
 pub fn within<'a, Mode: Access>(page: Locked<'a, Mode>, key: &Key) -> Option<Arrival<'a, Mode>> {
     let leaf = Some(page.btree()).filter(|it| it.is_leaf() && !it.is_gone())?;
-    let (gap, is_above_low) = (search(leaf, key, false).ok()?, leaf.is_leftmost());
+    let (gap, is_above_low) = (search::<false>(leaf, key, false).ok()?, leaf.is_leftmost());
     (gap.below.is_some() || is_above_low).then_some(Arrival { page, gap, is_above_low })
 }
 

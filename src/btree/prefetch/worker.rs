@@ -5,6 +5,8 @@
 //! is lost, or is for a file that has since gone, changes nothing.
 
 use std::cell::Cell;
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -12,7 +14,7 @@ use crate::pg::BlockNumber;
 use crate::pg::ffi::local::backend_local;
 use crate::pg::process::background::{self, OnWords, export_job};
 use crate::pg::relation::index::Index;
-use crate::pg::storage::blocks::{self, BlockAddress};
+use crate::pg::storage::blocks::{BlockAddress, BlockFile};
 use crate::pg::storage::segment::Words;
 
 const RING: usize = 256;
@@ -21,6 +23,8 @@ const FIRST_REQUEST: u32 = 100;
 const REQUEST_INTERVAL: u32 = 1024;
 /// Waking the worker takes a system call too.
 const READS_PER_WAKE: u32 = 16;
+/// Whole files take turns with each other, and with the requests for single blocks.
+const BLOCKS_PER_TURN: usize = 32;
 const IDLE_MILLISECONDS: u32 = 100;
 
 export_job! {
@@ -97,8 +101,9 @@ impl<'a> Queue<'a> {
 
 /// Starts to read a block, unless it is in the server's buffers.
 pub fn start_read(index: &Index, block: BlockNumber, may_delegate: bool) -> Option<Fetcher> {
-    let Some(address) = BlockAddress::new(index, block).filter(|_| may_delegate) else {
-        return blocks::prefetch(index, block).then_some(Fetcher::Backend);
+    let file = BlockFile::of_index(index);
+    let Some(address) = BlockAddress::new(file, block).filter(|_| may_delegate) else {
+        return file.prefetch(block).then_some(Fetcher::Backend);
     };
     WORDS.with_borrow_mut(|words| {
         let queue = words.as_ref().map(Queue::of).filter(Queue::has_worker);
@@ -107,16 +112,34 @@ pub fn start_read(index: &Index, block: BlockNumber, may_delegate: bool) -> Opti
             OWN_READS.set(0);
             return Some(Fetcher::Worker);
         }
-        blocks::prefetch(index, block).then_some(())?;
+        file.prefetch(block).then_some(())?;
         if queue.is_none() {
-            OWN_READS.set(OWN_READS.get().wrapping_add(1));
-            if OWN_READS.get() % REQUEST_INTERVAL == FIRST_REQUEST {
-                *words = words.take().or_else(|| Words::create(Queue::WORDS));
-                words.iter().for_each(|words| _ = PREFETCHER.start(words));
-            }
+            miss_worker(words, 1);
         }
         Some(Fetcher::Backend)
     })
+}
+
+/// Has the worker read a whole file, and returns false if there is none yet. The backend has done so many `reads`
+/// of its own meanwhile.
+pub fn read_whole(file: BlockAddress, reads: u32) -> bool {
+    WORDS.with_borrow_mut(|words| {
+        let Some(queue) = words.as_ref().map(Queue::of).filter(Queue::has_worker) else {
+            miss_worker(words, reads);
+            return false;
+        };
+        queue.has_room().then(|| queue.send(file)).is_some()
+    })
+}
+
+/// Counts reads that a worker could have started, and asks for one now and then.
+fn miss_worker(words: &mut Option<Words>, reads: u32) {
+    let before = OWN_READS.replace(OWN_READS.get().wrapping_add(reads));
+    let requests = |reads: u32| reads.wrapping_sub(FIRST_REQUEST) / REQUEST_INTERVAL;
+    if requests(before) != requests(OWN_READS.get()) {
+        *words = words.take().or_else(|| Words::create(Queue::WORDS));
+        words.iter().for_each(|words| _ = PREFETCHER.start(words));
+    }
 }
 
 fn serve(words: &Words) {
@@ -134,14 +157,23 @@ fn serve(words: &Words) {
     }
     let (_resign, mut idle) = (Resign(queue.worker), 0);
     queue.taken.store(queue.sent.load(Relaxed), Release);
-    // The short sleep sees to a statement's last few requests, for which nobody wakes us.
+    let mut files = VecDeque::<(BlockAddress, Range<BlockNumber>)>::new();
     while idle < IDLE_MILLISECONDS && !background::is_stopping() {
-        background::sleep(1);
-        idle += 1;
+        if let Some((file, mut blocks)) = files.pop_front() {
+            blocks.by_ref().take(BLOCKS_PER_TURN).for_each(|block| file.touch(block));
+            files.extend((!blocks.is_empty()).then_some((file, blocks)));
+        } else {
+            // The short sleep sees to a statement's last few requests, for which nobody wakes us.
+            background::sleep(1);
+            idle += 1;
+        }
         while !background::is_stopping()
             && let Some(address) = queue.receive()
         {
-            address.start_read();
+            match address.whole_file() {
+                Some(blocks) => files.push_back((address, blocks)),
+                None => address.start_read(),
+            }
             idle = 0;
         }
     }

@@ -11,6 +11,7 @@ use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
 use crate::pg::storage::buffer::{Exclusive, Locked, Shared};
 use crate::pg::storage::page::Page;
+use crate::pg::storage::sighting::Sighting;
 use crate::pg::storage::snapshot::Snapshot;
 use crate::pg::{BlockNumber, OffsetNumber};
 
@@ -188,21 +189,31 @@ impl<'a, Mode: Access> Locked<'a, Mode> {
     /// Locks a page of a B-tree, after letting go of the one before.
     #[inline]
     pub fn btree_page<Old>(index: &'a Index, block: BlockNumber, old: Locked<Old>) -> Self {
-        assert!(index.is_btree() && block != sys::InvalidBlockNumber);
-        let old = old.into_raw();
-        // SAFETY: the call releases the old page, and checks the new one, which the guard takes over.
-        unsafe { Self::adopt(sys::_bt_relandgetbuf(index.0, old, block, Mode::MODE as i32), 0) }
+        Self::lock_btree(index, block, Some(old.into_raw()))
     }
 
     /// Locks a block of a B-tree that no link has led to. It may hold anything, even zeros.
     #[inline]
     pub fn any_btree_page(index: &'a Index, block: BlockNumber) -> Self {
+        Self::lock_btree(index, block, None)
+    }
+
+    /// `old` is the pinned and locked page whose link has led here.
+    #[inline(always)]
+    fn lock_btree(index: &'a Index, block: BlockNumber, old: Option<sys::Buffer>) -> Self {
         assert!(index.is_btree() && block != sys::InvalidBlockNumber);
+        let sighting = Sighting::<false>::of(index, block);
+        let expected = sighting.prefetch();
         // SAFETY: a block past the index's end raises an error. The guard takes over the pin and the lock.
         unsafe {
             let buffer = pg_guard_ffi_boundary(|| {
-                let buffer = bare::ReadBuffer(index.0, block);
-                bare::LockBuffer(buffer, Mode::MODE as i32);
+                old.into_iter().for_each(|old| bare::_bt_relbuf(index.0, old));
+                let buffer = bare::brisk_read_buffer(index.0, block, expected);
+                bare::_bt_lockbuf(index.0, buffer, Mode::MODE as i32);
+                sighting.renew(buffer, expected);
+                if old.is_some() {
+                    bare::_bt_checkpage(index.0, buffer);
+                }
                 buffer
             });
             Self::adopt(buffer, 0)

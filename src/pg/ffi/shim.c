@@ -133,6 +133,32 @@ brisk_is_in_shared_buffers(Oid tablespace, Oid database, Oid file, BlockNumber b
 	return is_there;
 }
 
+/*
+ * ReadBuffer, with no lookup if the block is still in the shared buffer where it was seen. That way of
+ * pinning does not count as a use of the buffer, so it serves only one that has been used often.
+ */
+Buffer
+brisk_read_buffer(Relation index, BlockNumber block, Buffer seen)
+{
+#if PG_VERSION_NUM >= 160000
+#define FILE_OF(relation) ((relation)->rd_locator)
+#else
+#define FILE_OF(relation) ((relation)->rd_node)
+#endif
+	if (seen <= 0 || RelationUsesLocalBuffers(index) ||
+		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(seen - 1)->state)) <= BM_MAX_USAGE_COUNT / 2 ||
+		!ReadRecentBuffer(FILE_OF(index), MAIN_FORKNUM, block, seen))
+		return ReadBuffer(index, block);
+	pgstat_count_buffer_read(index);
+	pgstat_count_buffer_hit(index);
+#if PG_VERSION_NUM >= 180000
+	pgstat_count_io_op(IOOBJECT_RELATION, IOCONTEXT_NORMAL, IOOP_HIT, 1, 0);
+#elif PG_VERSION_NUM >= 160000
+	pgstat_count_io_op(IOOBJECT_RELATION, IOCONTEXT_NORMAL, IOOP_HIT);
+#endif
+	return seen;
+}
+
 LWLock *
 brisk_shared_memory_lock(void)
 {
@@ -198,6 +224,18 @@ brisk_count_probe(Relation index)
 	pgstat_count_index_scan(index);
 	pgstat_count_index_tuples(index, 1);
 	pgstat_count_heap_fetch(index);
+}
+
+int64
+brisk_recent_reads(Relation relation)
+{
+	PgStat_TableStatus *status = relation->pgstat_info;
+
+#if PG_VERSION_NUM >= 160000
+	return status ? status->counts.blocks_fetched - status->counts.blocks_hit : 0;
+#else
+	return status ? status->t_counts.t_blocks_fetched - status->t_counts.t_blocks_hit : 0;
+#endif
 }
 
 void

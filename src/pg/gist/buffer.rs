@@ -22,11 +22,11 @@ impl<'a> Locked<'a, Shared> {
         snapshot: sys::Snapshot,
     ) -> Self {
         // A GiST page is read whole. Asked for at once, its cache misses overlap.
-        let sighting = Sighting::of(index, block);
+        let sighting = Sighting::<true>::of(index, block);
         let expected = sighting.prefetch();
         // SAFETY: as the caller promises.
         unsafe {
-            Self::share_with(index, block, |buffer| {
+            Self::share_with(index, (block, expected), |buffer| {
                 sighting.renew(buffer, expected);
                 if !snapshot.is_null() {
                     bare::PredicateLockPage(index.0, block, snapshot);

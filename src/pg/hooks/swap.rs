@@ -84,7 +84,7 @@ pub fn take_inserts<T: Takes>(index: &Index) -> bool {
 /// Inserts whose entries may wait, in an index that core searches.
 pub trait Route: Takes {
     /// Comes before each search of the index.
-    fn before_scan(reader: Reader);
+    fn before_scan(index: &Index, reader: Reader);
 }
 
 /// Returns whether the index's inserts now go through `R`. They do only if its searches do too.
@@ -131,7 +131,8 @@ unsafe extern "C-unwind" fn restart_scan<R: Route>(
 ) {
     // SAFETY: the server is the caller, with a live scan. The arguments go on as they came.
     unsafe {
-        guard(|| R::before_scan(Reader::of_snapshot((*scan).xs_snapshot)));
+        let index = Index::new((*scan).indexRelation);
+        guard(|| R::before_scan(&index, Reader::of_snapshot((*scan).xs_snapshot)));
         let restart = R::METHOD.routine().amrescan.unwrap_unchecked();
         restart(scan, conditions, condition_count, orderings, ordering_count);
     }

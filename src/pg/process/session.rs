@@ -150,6 +150,12 @@ pub fn blocks_read() -> i64 {
     unsafe { sys::pgBufferUsage.shared_blks_read + sys::pgBufferUsage.local_blks_read }
 }
 
+/// `effective_cache_size`.
+pub fn effective_cache_blocks() -> i64 {
+    // SAFETY: settings are only written by this thread.
+    unsafe { sys::effective_cache_size }.into()
+}
+
 /// `effective_io_concurrency`, if it is zero or above its default.
 pub fn chosen_io_concurrency() -> Option<usize> {
     const DEFAULT: usize = if cfg!(feature = "pg18") { 16 } else { 1 };

@@ -31,18 +31,18 @@ pub(in crate::pg) unsafe fn page_in(buffer: sys::Buffer) -> sys::Page {
 impl<'a> Locked<'a, Shared> {
     pub fn share(index: &'a Index, block: BlockNumber) -> Self {
         // SAFETY: the step does nothing.
-        unsafe { Self::share_with(index, block, |_| {}) }
+        unsafe { Self::share_with(index, (block, 0), |_| {}) }
     }
 
     /// Runs a step once the page is locked. That shares the guard of the other calls, since each guard
     /// takes a `sigsetjmp`.
     ///
     /// # Safety
-    /// The step holds nothing to drop, and does not panic.
+    /// The step holds nothing to drop, and does not panic. `seen` is zero, or some shared buffer.
     #[inline(always)]
     pub(in crate::pg) unsafe fn share_with(
         index: &'a Index,
-        block: BlockNumber,
+        (block, seen): (BlockNumber, sys::Buffer),
         when_locked: impl FnOnce(sys::Buffer),
     ) -> Self {
         // That block number would ask for a new page.
@@ -51,7 +51,7 @@ impl<'a> Locked<'a, Shared> {
         // SAFETY: the index is open, and a block past its end raises an error.
         unsafe {
             let (buffer, lsn) = pg_guard_ffi_boundary(|| {
-                let buffer = bare::ReadBuffer(index.0, block);
+                let buffer = bare::brisk_read_buffer(index.0, block, seen);
                 bare::LockBuffer(buffer, sys::BUFFER_LOCK_SHARE as _);
                 when_locked(buffer);
                 (buffer, bare::BufferGetLSNAtomic(buffer))

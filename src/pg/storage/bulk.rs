@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use brisk_memory::BigVec;
 
-use super::blocks::file_of;
+use super::blocks::BlockFile;
 use super::page::{PAGE_BYTES, Page};
 use crate::pg::BlockNumber;
 use crate::pg::ffi::sys;
@@ -127,7 +127,8 @@ impl<'a> PageWriter<'a> {
         // Their blocks are in the file, and no other process has been given them.
         unsafe {
             if self.needs_wal {
-                let (file, count) = (&mut file_of(self.index), blocks.len() as i32);
+                let (file, count) =
+                    (&mut BlockFile::of_index(self.index).locator(), blocks.len() as i32);
                 sys::log_newpages(file, FORK, count, blocks.as_mut_ptr(), pages.as_mut_ptr(), true);
             }
             let mut pages = &mut pages[..];

@@ -4,6 +4,7 @@
 use std::mem::offset_of;
 
 use bytemuck::pod_read_unaligned as read;
+use prefetch_index::prefetch_index;
 
 use crate::pg::OffsetNumber;
 use crate::pg::data::tuple::Tuple;
@@ -108,6 +109,12 @@ impl<'a> Page<'a> {
     #[inline]
     pub fn tuple(self, offset: OffsetNumber) -> Tuple<'a> {
         self.tuple_at(self.pointer(offset))
+    }
+
+    /// Asks the processor for the start of a tuple.
+    #[inline(always)]
+    pub fn fetch_tuple(self, offset: OffsetNumber) {
+        prefetch_index(self.0, self.pointer(offset).start());
     }
 
     #[inline]
