@@ -122,6 +122,8 @@ fn same_answers(folder: &str, scripts: &[&str]) {
         script = edit(&script, r"(?im)^explain\b[^;]*;", "");
         // Stock's index-only plan for this one fails, and we have no such plan.
         script = script.replace("select p from gist_tbl order by circle(p,1) <-> point(0,0) limit 1;", "");
+        // This figure is from a plan too. Where any key matches, we count a row once for each of its keys.
+        script = script.replace("js->0->'Plan'->'Plans'->0->'Actual Rows'", "NULL");
         // This script counts pending pages, which a statement's own batch would bypass.
         script = script.replace("create table gin_test_tbl(", "SET brisk.enable_batching = off; create table gin_test_tbl(");
         script = script.replace(">10 as many;", ">10 as many; RESET brisk.enable_batching;");

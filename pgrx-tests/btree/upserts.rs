@@ -33,7 +33,8 @@ fn the_searches_for_conflicts_do_not_end_the_batches() {
         "CREATE TABLE t (id int PRIMARY KEY, k int, a int[]); CREATE INDEX ON t (k); CREATE INDEX ON t USING gin (a);
          INSERT INTO t SELECT i, 0, '{}' FROM generate_series(4, 4000, 4) i",
     );
-    let upsert = "INSERT INTO t SELECT i, hashint4(i) & 63, ARRAY[i % 7] FROM generate_series(1, 4000) i
+    let upsert =
+        "INSERT INTO t SELECT i, hashint4(i) & 63, ARRAY[i % 7] FROM generate_series(1, 4000) i
                   ON CONFLICT (id) DO UPDATE SET k = excluded.k, a = excluded.a";
     assert!(server.counts("rows_batched", upsert) > 3600);
     for condition in ["k < 9", "a && '{3}'"] {

@@ -12,5 +12,6 @@ mod scope;
 pub use self::eligible::{Clearance, routing};
 pub use self::listener::{Feeder, install};
 pub use self::scope::{
-    Client, Scope, clearance, count_batched, flush_for, is_upserting, may_wait, note_conflict, offer,
+    Client, Scope, clearance, count_batched, flush_for, is_upserting, may_wait, note_conflict,
+    offer,
 };

@@ -18,6 +18,7 @@ use crate::pg::data::row::Row;
 use crate::pg::data::tid::Tid;
 use crate::pg::exec::copy::CopyIn;
 use crate::pg::exec::insertion::{Check, Insertion};
+use crate::pg::exec::query::Operation;
 use crate::pg::exec::statement::Statement;
 use crate::pg::ffi::scoped::{Family, Member};
 use crate::pg::hooks::swap::Route;
@@ -147,8 +148,12 @@ impl<'s, R: Route + 'static> Client<'s> for Inserts<'s, R> {
 impl<'s, R: Route + 'static> Inserts<'s, R> {
     #[inline]
     fn lanes_of(&mut self, statement: &'s Statement, table: &Table) -> Range<usize> {
-        let wait =
-            if self.clearance.leaves > 0 && !settings::EAGER.get() { FIRST_ENTRIES } else { 0 };
+        let wait = match self.clearance.leaves {
+            0 => 0,
+            // EXPLAIN ANALYZE of an UPDATE counts the entry of a row that it has moved, though no scan sees that row.
+            _ if settings::EAGER.get() => (statement.operation() == Operation::Update).into(),
+            _ => FIRST_ENTRIES,
+        };
         match self.tables.entry(table.oid().to_u32()).or_insert(Lanes::Later(wait)) {
             Lanes::Open(lanes) => lanes.clone(),
             Lanes::Later(0) => self.open_lanes(statement, table),

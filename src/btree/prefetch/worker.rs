@@ -159,12 +159,13 @@ fn serve(words: &Words) {
     queue.taken.store(queue.sent.load(Relaxed), Release);
     let mut files = VecDeque::<(BlockAddress, Range<BlockNumber>)>::new();
     while idle < IDLE_MILLISECONDS && !background::is_stopping() {
+        // The short sleep sees to a statement's last few requests, for which nobody wakes us. Even one of no
+        // length notices that the server has gone.
+        background::sleep(files.is_empty().into());
         if let Some((file, mut blocks)) = files.pop_front() {
             blocks.by_ref().take(BLOCKS_PER_TURN).for_each(|block| file.touch(block));
             files.extend((!blocks.is_empty()).then_some((file, blocks)));
         } else {
-            // The short sleep sees to a statement's last few requests, for which nobody wakes us.
-            background::sleep(1);
             idle += 1;
         }
         while !background::is_stopping()
