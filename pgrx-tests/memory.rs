@@ -73,7 +73,7 @@ const JOBS: [Job; 21] = [
     ),
     job(
         "CREATE TABLE t AS SELECT * FROM source WHERE id <= 20000; VACUUM ANALYZE t; \
-         INSERT INTO brisk.cached_columns VALUES ('t.k'), ('t.word')",
+         INSERT INTO brisk.cached_columns VALUES ('t.k'), ('t.word'); SET brisk.eager = on",
         r#"SELECT count(*), sum(k) FROM t WHERE word > '8' COLLATE "C""#,
         "cache_blocks_filled",
     ),

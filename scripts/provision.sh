@@ -157,3 +157,14 @@ need_postgis() {
         need_server
     fi
 }
+
+# Sets BRISK_DUCKDB to DuckDB's program, beside which the cache is measured.
+need_duckdb() {
+    BRISK_DUCKDB=$(command -v duckdb || echo "$CACHE/duckdb/bin/duckdb")
+    export BRISK_DUCKDB
+    [ ! -x "$BRISK_DUCKDB" ] || return 0
+    command -v micromamba >/dev/null ||
+        die "the part cache-tpch needs DuckDB; put duckdb or micromamba on PATH, or name other parts with PART=..."
+    say "installing DuckDB from conda-forge"
+    micromamba create -y -q -p "$CACHE/duckdb" -c conda-forge duckdb-cli
+}

@@ -91,6 +91,7 @@ demo | bench | psql)
     use_private_server
     [ -z "${POSTGIS:-}" ] || need_postgis
     [ "$1" != bench ] || need_packages valgrind
+    [[ $1 != bench || ${PART:-cache-tpch} != *cache-tpch* ]] || need_duckdb
     install_release
     need_locales
     use_scratch

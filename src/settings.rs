@@ -17,6 +17,8 @@ pub static ENABLE_UNIQUE_BATCHING: GucSetting<bool> = GucSetting::<bool>::new(tr
 pub static ENABLE_PREFETCH: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_PREFETCH_WORKER: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static ENABLE_CACHE_SCAN: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_CACHE_WORKER: GucSetting<bool> = GucSetting::<bool>::new(true);
+pub static ENABLE_CACHE_JOIN_FILTER: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static EAGER: GucSetting<bool> = GucSetting::<bool>::new(false);
 pub static LOG_COUNTERS: GucSetting<bool> = GucSetting::<bool>::new(false);
 static BATCH_MEM: GucSetting<i32> = GucSetting::<i32>::new(64 << 10);
@@ -134,6 +136,18 @@ pub fn register() {
         c"Lets the planner scan a table's cached columns.",
         c"When off, new plans read the heap.",
         &ENABLE_CACHE_SCAN,
+    );
+    switch(
+        c"brisk.enable_cache_worker",
+        c"Lets a query ask a background worker to cache the blocks that it has missed.",
+        c"When off, only brisk.cache() fills the cache.",
+        &ENABLE_CACHE_WORKER,
+    );
+    switch(
+        c"brisk.enable_cache_join_filter",
+        c"Lets a scan of cached columns drop the rows for which a hash join has no partner.",
+        c"When off, the join gets them all.",
+        &ENABLE_CACHE_JOIN_FILTER,
     );
     if cfg!(feature = "pg_test") {
         switch(

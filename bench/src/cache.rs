@@ -71,6 +71,8 @@ pub fn scans(server: &mut Server, report: &mut Report) -> Result<()> {
     add("total, beside 100 updates a second", beside_updates(server)?, Target::Faster(3.0));
 
     load(server, rows)?;
+    // These are the times until the worker has caught up.
+    server.run("SET brisk.enable_cache_worker = off")?;
     server.run("UPDATE wide SET amount = amount + 1 WHERE workload.pick(id, 12, 100) = 0")?;
     for (name, query) in [("filter", FILTER), ("total", TOTAL), ("all", ALL)] {
         add(&format!("{name}, 1% updated"), time(server, query, |_| Ok(()))?, Target::Faster(1.0));
@@ -84,7 +86,7 @@ pub fn scans(server: &mut Server, report: &mut Report) -> Result<()> {
             Target::AtMost(1.1),
         );
     }
-    server.run("DROP TABLE wide")
+    server.run("DROP TABLE wide; RESET brisk.enable_cache_worker")
 }
 
 fn beside_updates(server: &mut Server) -> Result<[f64; 2]> {

@@ -18,6 +18,7 @@ mod report;
 mod restore;
 mod server;
 mod sides;
+mod tpch;
 mod workload;
 
 use std::env;
@@ -62,6 +63,7 @@ const PARTS: &[(&str, Part)] = &[
     ("stock-shapes", in_place::shapes),
     ("cache-scan", cache::scans),
     ("cache-write", cache::writes),
+    ("cache-tpch", tpch::compare),
     ("cliffs", cliffs::compare_all),
 ];
 

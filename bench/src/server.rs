@@ -52,10 +52,18 @@ impl Server {
         Ok(Self { client, cluster, version: format!("{major}.{minor}"), major, rows, rounds })
     }
 
+    pub fn restart(&mut self) -> Result<()> {
+        self.restart_around(|_| Ok(()))
+    }
+
     /// Restarts the server with none of its tables and indexes in the kernel's cache.
     pub fn restart_cold(&mut self) -> Result<()> {
+        self.restart_around(Self::drop_kernel_cache)
+    }
+
+    fn restart_around(&mut self, meanwhile: fn(&Self) -> Result<()>) -> Result<()> {
         self.cluster.stop()?;
-        self.drop_kernel_cache()?;
+        meanwhile(self)?;
         self.cluster.start()?;
         self.client = self.cluster.connect("postgres")?;
         Ok(())

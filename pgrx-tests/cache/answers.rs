@@ -31,7 +31,7 @@ const TYPES: &[(&str, &str, &str)] = &[
     (
         "text",
         "repeat('é', abs(r(5))::int) || r(9)",
-        "'', repeat('x', 126), repeat('x', 127), repeat('long', 9000)",
+        "'', repeat('x', 126), repeat('x', 127), repeat('long', 9000), (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 300) i)",
     ),
     ("text COLLATE folding", "translate(r(99)::text, '1234', 'aAbB')", "''"),
     ("varchar(9)", "r(30)", "''"),
@@ -39,7 +39,7 @@ const TYPES: &[(&str, &str, &str)] = &[
 ];
 
 fn server() -> Server {
-    let mut server = Server::with(&["brisk.eager = on"]);
+    let mut server = Server::with(&["brisk.eager = on", "brisk.enable_cache_worker = off"]);
     server.run(
         "CREATE FUNCTION r(n numeric) RETURNS int8 VOLATILE RETURN round((2 * random()::numeric - 1) * n);
          CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TYPE mood AS ENUM ('a', 'b', 'c')",
@@ -103,7 +103,11 @@ fn columns_behind_any_others() {
             let (column, value, edges) = TYPES[rng.usize(..TYPES.len())];
             let name = column.split(" COLLATE").next().unwrap();
             let edges = format!("ARRAY[{edges}]::{name}[]");
-            let default = if rng.bool() { format!("({edges})[1]") } else { "NULL".into() };
+            let default = if rng.bool() && !edges.contains("SELECT") {
+                format!("({edges})[1]")
+            } else {
+                "NULL".into()
+            };
             server.run(&format!("ALTER TABLE t ADD c{number} {column} DEFAULT {default}"));
             names.push(format!("c{number}"));
             values.push(format!(

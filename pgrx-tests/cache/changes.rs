@@ -5,7 +5,7 @@ use std::thread;
 
 use postgres::error::SqlState;
 
-use super::{CACHE, FILTER, Server, Session, TOTAL, cached, rows};
+use super::{CACHE, EAGER, FILLS, FILTER, Server, Session, TOTAL, cached, rows};
 use crate::server_tests::harness::seed;
 
 /// One statement, and so one snapshot. The `ctid` keeps the second scan on the heap.
@@ -51,7 +51,7 @@ fn compare_until(mut session: Session, isolation: &str, is_done: &AtomicBool) ->
 
 fn differences_under_churn(settings: &[&str]) -> usize {
     let mut server =
-        cached(&[&["brisk.eager = on", "deadlock_timeout = 20ms"], settings].concat(), 10_000);
+        cached(&[&[EAGER, FILLS, "deadlock_timeout = 20ms"], settings].concat(), 10_000);
     let is_done = &AtomicBool::new(false);
     let differences = thread::scope(|scope| {
         let readers = ["READ COMMITTED", "REPEATABLE READ"].map(|isolation| {
@@ -97,7 +97,7 @@ fn that_test_fails_without_validation() {
 }
 
 #[test]
-fn only_changed_blocks_are_read_and_a_vacuum_brings_them_back() {
+fn only_changed_blocks_are_read_and_they_come_back_without_a_vacuum() {
     let mut server = cached(&[], 20_000);
     let all = server.table_blocks("t");
     assert_eq!(server.blocks(TOTAL), [all, 0, 0]);
@@ -107,13 +107,47 @@ fn only_changed_blocks_are_read_and_a_vacuum_brings_them_back() {
     assert!(server.buffers(TOTAL) <= 4);
     server.matches_heap(TOTAL);
 
+    assert!((2..=64).contains(&server.counts("cache_blocks_filled", CACHE)));
+    assert_eq!(
+        (server.blocks(TOTAL), server.counts("cache_blocks_rechecked", TOTAL)),
+        ([all, 0, 0], 2)
+    );
+    server.matches_heap(TOTAL);
+
+    // The map then vouches for them again.
     server.run("VACUUM (INDEX_CLEANUP on) t");
-    assert!((2..=64).contains(&server.counts("cache_blocks_filled", TOTAL)));
+    server.run(CACHE);
     assert_eq!(
         (server.blocks(TOTAL), server.counts("cache_blocks_rechecked", TOTAL)),
         ([all, 0, 0], 0)
     );
     server.matches_heap(TOTAL);
+}
+
+#[test]
+fn a_block_is_cached_once_its_writers_have_ended_and_serves_only_snapshots_that_know_that() {
+    let mut server = cached(&[], 1000);
+    let (mut writer, mut old, all) = (server.connect(), server.connect(), server.table_blocks("t"));
+    for (change, ending) in [
+        ("DELETE FROM t WHERE id = 1", "COMMIT"),
+        ("DELETE FROM t WHERE id = 2", "ROLLBACK"),
+        (
+            "SELECT FROM t WHERE id = 3 FOR KEY SHARE; SAVEPOINT s; DELETE FROM t WHERE id = 3",
+            "COMMIT",
+        ),
+    ] {
+        let query = "SELECT count(*), sum(id) FROM t";
+        writer.run(&format!("BEGIN; {change}"));
+        let before = old.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {query}"));
+        assert_eq!(server.number(CACHE) as u64, all - 1, "{change}");
+        writer.matches_heap(query);
+        writer.run(ending);
+        assert_eq!(server.matches_heap(query) == before, ending == "ROLLBACK");
+        assert_eq!((server.number(CACHE) as u64, server.blocks(query)), (all, [all, 0, 0]));
+        assert_eq!(server.matches_heap(query) == before, ending == "ROLLBACK");
+        assert_eq!(old.matches_heap(query), before);
+        old.run("COMMIT");
+    }
 }
 
 #[test]
@@ -137,7 +171,7 @@ fn old_snapshots_own_changes_and_open_cursors() {
 
 #[test]
 fn a_file_or_a_default_that_was_rolled_back_leaves_no_trace() {
-    let mut server = cached(&["brisk.eager = on"], 5000);
+    let mut server = cached(&[EAGER, FILLS], 5000);
     let file = server.cluster.data().join("rows");
     server.run(&format!("COPY ({}) TO '{}'", rows(7000, 9000), file.display()));
     server.run(&format!("BEGIN; TRUNCATE t; COPY t FROM '{}' (FREEZE)", file.display()));
@@ -155,6 +189,16 @@ fn a_file_or_a_default_that_was_rolled_back_leaves_no_trace() {
 }
 
 #[test]
+fn the_empty_blocks_that_a_bulk_load_leaves_are_valid_until_they_get_a_row() {
+    let mut server = cached(&[], 10);
+    server.run(&format!("DROP TABLE t; CREATE TABLE t AS {}", rows(1, 50_000)));
+    server.run(CACHE);
+    assert_eq!(server.blocks(TOTAL)[1], 0);
+    server.run(&format!("INSERT INTO t {}", rows(1, 3000)));
+    server.matches_heap(TOTAL);
+}
+
+#[test]
 fn a_table_loaded_without_wal() {
     let mut server =
         cached(&["wal_level = minimal", "max_wal_senders = 0", "wal_skip_threshold = 0"], 20_000);
@@ -163,12 +207,14 @@ fn a_table_loaded_without_wal() {
         server.matches_heap(TOTAL);
         server.run(&format!("UPDATE t SET amount = 0 WHERE id % 5000 = {round}"));
         server.run("VACUUM (INDEX_CLEANUP on) t");
+        server.matches_heap(TOTAL);
+        server.run(CACHE);
     }
 }
 
 #[test]
 fn a_standby_fills_a_cache_of_its_own() {
-    let mut server = cached(&["brisk.eager = on", "max_standby_streaming_delay = -1"], 10_000);
+    let mut server = cached(&[EAGER, FILLS, "max_standby_streaming_delay = -1"], 10_000);
     let (mut standby, mut rng) =
         (Server::on(server.cluster.standby(&[]).unwrap()), fastrand::Rng::with_seed(seed()));
     for _ in 0..60 {
@@ -193,7 +239,7 @@ fn workers_cache_nothing_between_two_frozen_loads() {
         "parallel_leader_participation = off",
     ];
     let mut server = cached(
-        &[&parallel[..], &["brisk.eager = on", "max_parallel_workers_per_gather = 1"]].concat(),
+        &[&parallel[..], &[EAGER, FILLS, "max_parallel_workers_per_gather = 1"]].concat(),
         10,
     );
     let file = server.cluster.data().join("rows");

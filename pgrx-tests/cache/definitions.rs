@@ -22,7 +22,7 @@ fn the_view_shows_size_validity_and_hits() {
 
     assert_eq!([(); 2].map(|()| server.holds("brisk.uncache('t')")), [true, false]);
     assert!(server.run(figures).is_empty());
-    assert_eq!(server.counts("cache_blocks_filled", CACHE), all - 1);
+    assert_eq!(server.counts("cache_blocks_filled", CACHE), all);
 }
 
 #[test]
@@ -72,7 +72,23 @@ fn definitions_survive_a_restart_and_a_restore() {
     assert_eq!(copy.run(LISTED), listed);
     copy.run("VACUUM ANALYZE t");
     assert_eq!(copy.matches_heap(TOTAL), server.run(TOTAL));
+    copy.wait_until("SELECT valid_share = 1 FROM brisk.caches WHERE relation = 't'::regclass");
     assert_eq!(copy.blocks(TOTAL)[1], 0);
+}
+
+#[test]
+fn a_count_needs_no_column() {
+    let mut server = cached(&[], 20_000);
+    let (all, count) = (server.table_blocks("t"), "SELECT count(*) FROM t");
+    assert_eq!(server.number("brisk.cache('t', '{}')") as u64, all);
+    assert_eq!(server.run("SELECT columns, bytes < 20000 FROM brisk.caches"), ["{}|t"]);
+    assert_eq!(server.run("TABLE brisk.cached_columns"), ["public.t.ctid"]);
+    server.run("DELETE FROM t WHERE id = 1");
+    assert_eq!(
+        (server.matches_heap(count), server.blocks(count)),
+        (vec!["19999".into()], [all - 1, 1, 0])
+    );
+    assert!(server.holds("brisk.uncache('t')"));
 }
 
 #[test]
@@ -95,7 +111,6 @@ fn what_cannot_be_cached_is_refused_with_a_hint() {
         ("'t', '{ID}'", "no column \"ID\""),
         ("'t', '{ctid}'", "no column \"ctid\""),
         ("'t', '{id, NULL}'", "NULL"),
-        ("'t', '{}'", "0 columns"),
         ("'t', array_fill('id'::text, '{65}')", "65 columns"),
     ];
     let before = server.run(LISTED);

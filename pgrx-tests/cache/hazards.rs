@@ -2,15 +2,15 @@
 
 use postgres::error::SqlState;
 
-use super::{TOTAL, cached};
+use super::{EAGER, FILLS, TOTAL, cached};
 use crate::server_tests::harness::Server;
 
 #[test]
 fn a_query_in_the_middle_of_a_rewrite_fills_nothing() {
     for (first, new_type) in [(0, "bigint"), (2_000_000_000, "text")] {
-        let mut server = Server::with(&["shared_preload_libraries = pg_brisk"]);
+        let mut server = Server::with(&["shared_preload_libraries = pg_brisk", EAGER]);
         server.run(&format!(
-            "CREATE TABLE t AS SELECT {first} + g id, 1 amount, 7 other FROM generate_series(1, 100000) g;
+            "CREATE TABLE t (id int, amount int, other int); INSERT INTO t SELECT {first} + g, 1, 7 FROM generate_series(1, 100000) g;
              SELECT brisk.cache('t', '{{amount}}');
              CREATE FUNCTION f() RETURNS event_trigger LANGUAGE plpgsql AS
              $$BEGIN IF (SELECT count(*) FROM t) > 1000 THEN RAISE 'too large'; END IF; END$$;
@@ -26,8 +26,9 @@ fn a_query_in_the_middle_of_a_rewrite_fills_nothing() {
 #[test]
 fn an_old_snapshot_on_a_standby_neither_fills_nor_reads_newer_rows() {
     let mut primary = cached(&[], 20_000);
-    let mut standby =
-        Server::on(primary.cluster.standby(&["max_standby_streaming_delay = -1"]).unwrap());
+    let mut standby = Server::on(
+        primary.cluster.standby(&[EAGER, FILLS, "max_standby_streaming_delay = -1"]).unwrap(),
+    );
     let (mut exporter, mut importer) = (standby.connect(), standby.connect());
     let count = "SELECT count(*) FROM t";
     exporter.run("BEGIN ISOLATION LEVEL REPEATABLE READ");

@@ -3,9 +3,12 @@
 mod answers;
 mod changes;
 mod definitions;
+mod expressions;
 mod hazards;
+mod joins;
 mod plans;
 mod storage;
+mod worker;
 
 use postgres::error::DbError;
 
@@ -14,6 +17,10 @@ use super::harness::{Server, Session};
 const TOTAL: &str = "SELECT count(*), sum(amount), max(id) FROM t WHERE category < 50";
 const FILTER: &str = "SELECT id, amount, status FROM t WHERE category = 7 AND amount > 500";
 const CACHE: &str = "SELECT brisk.cache('t', '{id, category, amount, status}')";
+
+/// With these two, a scan caches the blocks that it misses, which is otherwise the worker's job.
+const EAGER: &str = "brisk.eager = on";
+const FILLS: &str = "brisk.enable_cache_worker = on";
 
 /// About 60 rows fill a block, and 1,900 a chunk.
 fn rows(first: usize, last: usize) -> String {
@@ -31,9 +38,10 @@ fn load(server: &mut Server, table: &str, count: usize) {
     server.run(&format!("VACUUM ANALYZE {table}"));
 }
 
-/// A server with the table `t`, cached.
+/// A server with the table `t`, cached. Nothing else fills the cache, unless the settings say so.
 fn cached(settings: &[&str], count: usize) -> Server {
-    let mut server = Server::with(&[&["shared_preload_libraries = pg_brisk"], settings].concat());
+    let usual = ["shared_preload_libraries = pg_brisk", "brisk.enable_cache_worker = off"];
+    let mut server = Server::with(&[&usual, settings].concat());
     load(&mut server, "t", count);
     server.run(CACHE);
     server

@@ -36,6 +36,27 @@ fn the_planner_picks_it_by_cost_and_only_where_it_can_serve() {
 }
 
 #[test]
+fn an_index_keeps_the_plans_that_it_serves_sooner() {
+    let mut server = cached(&[], 200_000);
+    server.run("CREATE INDEX ON t (amount); CREATE TABLE few AS SELECT generate_series(1, 3) AS amount; ANALYZE");
+    let (wide, narrow) =
+        ("SELECT sum(id) FROM t WHERE amount < 30", "SELECT sum(id) FROM t WHERE amount = 5");
+    for cost in [4.0, 1.1] {
+        server.run(&format!("SET random_page_cost = {cost}"));
+        assert!(uses_cache(&mut server, wide));
+        for query in [narrow, "SELECT sum(id) FROM few JOIN t USING (amount) WHERE few.amount = 2"]
+        {
+            assert!(!uses_cache(&mut server, query), "{query} at {cost}");
+        }
+    }
+    // The statistics know nothing of this.
+    server.run("UPDATE t SET category = 1 WHERE id % 30 = 0");
+    assert!(!uses_cache(&mut server, "SELECT sum(id) FROM t WHERE amount < 8"));
+    server.run(super::CACHE);
+    assert!(uses_cache(&mut server, TOTAL));
+}
+
+#[test]
 fn chunks_are_skipped_by_their_bounds() {
     let mut server = cached(&[], 50_000);
     let all = server.table_blocks("t");
@@ -57,16 +78,30 @@ fn the_plans_around_it() {
         "SELECT sum(amount) FROM t HAVING count(*) < 5",
         "SELECT sum(amount), rank() OVER (), generate_series(1, 2) FROM t ORDER BY 3",
         "SELECT (SELECT avg(amount) FROM t WHERE category = c AND id % 5 <> c) FROM generate_series(1, 9) c",
-        "SELECT (SELECT count(*) FROM t WHERE id NOT IN (SELECT generate_series(1, c))) FROM generate_series(1, 3) c",
         "SELECT * FROM generate_series(1, 3) c, LATERAL (SELECT max(amount), c FROM t WHERE category > c) s",
         "SELECT count(*) FROM t WHERE amount > (SELECT avg(amount)::int FROM t)",
+        "SELECT count(*) FILTER (WHERE id > 9), sum(id + amount), bool_or(id = 77) FROM t",
+        "SELECT upper(status), (category / 30) * 2, avg(amount) FROM t GROUP BY status, category / 30
+         HAVING sum(amount) > 9 AND category / 30 <> count(*) ORDER BY 1, 2",
+        "SELECT status, grouping(status) FROM t GROUP BY 1 ORDER BY 1",
+        "SELECT category, count(*) FROM t WHERE category = 7 GROUP BY 1",
+        "SELECT category, count(*) FROM t WHERE category = 7 AND amount + 0 < -1 GROUP BY 1",
+        "SELECT count(DISTINCT status), sum(DISTINCT category % 9) FROM t",
+        "SELECT status, count(DISTINCT category) FILTER (WHERE amount > 990) FROM t GROUP BY 1 ORDER BY 1",
+        "SELECT (SELECT count(*) FROM (SELECT sum(amount + c) FROM t GROUP BY category % c) s) FROM generate_series(1, 4) c",
     ];
     let by_rows = [
         "SELECT count(*) FILTER (WHERE id > 9), count(DISTINCT status), sum(id + amount) FROM t",
         "SELECT status, count(*) FROM t GROUP BY ROLLUP (1) ORDER BY 1, 2",
         "SELECT count(*) FROM t WHERE now() > '2000-01-01'",
         "SELECT upper(status), id FROM t WHERE category IN (1, 2) OR amount = id LIMIT 40",
+        "SELECT (SELECT count(*) FROM t WHERE id NOT IN (SELECT generate_series(1, c))) FROM generate_series(1, 3) c",
+        "SELECT sum(current_setting('my.id')::int) FROM t WHERE (SELECT set_config('my.id', id::text, true)) <> ''",
+        "SELECT status FROM t WHERE status = 'new' AND 1 / (id - 7001) < 5 GROUP BY 1 LIMIT 1",
         "SELECT 1 FROM t WHERE random() < 2",
+        "SELECT sum(id * (random() * 0)::int) FROM t",
+        "SELECT id FROM t WHERE id * 2000000000000000 > 0 LIMIT 10",
+        "SELECT id FROM t WHERE id < 20 OR id = (SELECT generate_series(1, 2)) LIMIT 10",
         "SELECT a.id, b.one FROM t a LEFT JOIN (SELECT id, coalesce(amount, 1) AS one FROM t WHERE category = 3) b
          ON b.id = a.amount ORDER BY 1",
         "SELECT (SELECT status FROM t WHERE id > c * 999 LIMIT 1) FROM generate_series(1, 9) c",
@@ -139,7 +174,7 @@ fn serializable_reads_the_heap_even_with_an_earlier_plan() {
 }
 
 #[test]
-fn workers_share_a_scan_and_fill_the_cache() {
+fn workers_share_a_scan() {
     let settings = [
         "max_parallel_workers_per_gather = 2",
         "parallel_setup_cost = 0",
@@ -148,7 +183,6 @@ fn workers_share_a_scan_and_fill_the_cache() {
     let mut server =
         cached(&[&settings[..], &["min_parallel_table_scan_size = 0"]].concat(), 60_000);
     let query = "SELECT status, count(*), sum(id + amount) FROM t WHERE category < 50 GROUP BY 1 ORDER BY 1";
-    server.crash(|_| {});
     server.run("DELETE FROM t WHERE id = 1");
     for leader in ["off", "on"] {
         server.run(&format!("SET parallel_leader_participation = {leader}"));
@@ -202,7 +236,10 @@ fn each_partition_is_cached() {
     server.run("VACUUM ANALYZE t");
     for switch in ["off", "on"] {
         server.run(&format!("SET enable_partitionwise_aggregate = {switch}"));
-        for query in [TOTAL, FILTER, "SELECT min(amount), sum(category) FROM t WHERE id > 5000"] {
+        let groups = "SELECT status, sum(amount * id) FROM t GROUP BY 1 ORDER BY 1";
+        for query in
+            [TOTAL, FILTER, groups, "SELECT min(amount), sum(category) FROM t WHERE id > 5000"]
+        {
             server.matches_heap(query);
             assert_eq!(server.blocks(query)[1], 0);
         }

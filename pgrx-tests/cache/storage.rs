@@ -4,7 +4,7 @@ use std::thread;
 
 use brisk_cluster::run;
 
-use super::{CACHE, Server, TOTAL, cached, load};
+use super::{CACHE, EAGER, FILLS, Server, TOTAL, cached, load};
 
 /// About 60% of the smallest cache.
 const ROWS: usize = 85_000;
@@ -23,7 +23,7 @@ fn shares(server: &mut Server) -> Vec<f64> {
 
 #[test]
 fn a_table_that_is_too_large_keeps_what_it_has() {
-    let mut server = cached(&["brisk.cache_size = 1MB"], 3 * ROWS);
+    let mut server = cached(&[EAGER, FILLS, "brisk.cache_size = 1MB"], 3 * ROWS);
     let before = shares(&mut server);
     assert!((0.3..0.7).contains(&before[0]), "{before:?}");
     for _ in 0..3 {
@@ -42,7 +42,7 @@ fn a_table_that_is_too_large_keeps_what_it_has() {
 
 #[test]
 fn the_table_in_use_takes_the_room_of_an_idle_one() {
-    let mut server = cached(&["brisk.cache_size = 1MB"], ROWS);
+    let mut server = cached(&[EAGER, FILLS, "brisk.cache_size = 1MB"], ROWS);
     let on_other = |sql: &str| sql.replace("FROM t", "FROM u").replace("'t'", "'u'");
     load(&mut server, "u", ROWS);
     server.run(&on_other(CACHE));
@@ -64,7 +64,7 @@ fn the_table_in_use_takes_the_room_of_an_idle_one() {
 
 #[test]
 fn a_backend_that_ends_in_mid_fill_costs_only_speed() {
-    let mut server = cached(&[], 100_000);
+    let mut server = cached(&[EAGER, FILLS], 100_000);
     let expected = server.run(TOTAL);
     for _ in 0..5 {
         let mut filler = server.connect();
@@ -85,7 +85,7 @@ fn a_backend_that_ends_in_mid_fill_costs_only_speed() {
 /// The backend may not map the gigabyte that the directory of such a cache takes.
 #[test]
 fn a_system_without_shared_memory_to_spare_reads_the_heap() {
-    let mut server = Server::with(&["brisk.cache_size = 200GB"]);
+    let mut server = Server::with(&["brisk.cache_size = 200GB", "brisk.enable_cache_worker = off"]);
     load(&mut server, "t", 20_000);
     let pid = server.value("pg_backend_pid()");
     let limit = format!("--as={}", 900 << 20);

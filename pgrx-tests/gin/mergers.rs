@@ -69,7 +69,7 @@ fn a_merger_finds_a_library_that_was_loaded_by_its_path() {
 fn a_lock_on_the_table_starts_no_merger_in_vain() {
     let mut server = indexed(&[], LIMIT);
     server.run("ALTER TABLE t ADD UNIQUE (id)");
-    let upsert = |first, last| format!("{} ON CONFLICT DO NOTHING", insert(first, last));
+    let upsert = |first, last| listed(&format!("{} ON CONFLICT DO NOTHING", insert(first, last)));
 
     server.run("BEGIN; LOCK TABLE t IN SHARE ROW EXCLUSIVE MODE");
     assert_eq!(server.counts("gin_workers_started", &upsert(1, 1000)), 1);

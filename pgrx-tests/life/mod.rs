@@ -50,7 +50,8 @@ fn check(session: &mut Session) -> Vec<Vec<String>> {
     session.run(r#"VACUUM ANALYZE "A;b"."T'1""#);
     let from_heap = session.run(total);
     session.run("RESET brisk.enable_cache_scan");
-    assert!(session.counts("cache_blocks_served", &[total; 2].join(";")) > 0);
+    let filling = format!("BEGIN; SET LOCAL brisk.eager = on; {total}; COMMIT; {total}");
+    assert!(session.counts("cache_blocks_served", &filling) > 0);
     answers.push(session.run(total));
     assert_eq!(answers.last(), Some(&from_heap));
     answers

@@ -108,7 +108,7 @@ fn read(client: &mut Client, random: &mut Rng) -> Result<(), Error> {
         format!("version % 3 = {}", n % 3),
     ];
     let query = format!(
-        "SELECT (count(*), sum(id), sum(version))::text FROM {table} WHERE {}",
+        "SELECT concat(array_agg(g ORDER BY g)) FROM (SELECT version % 4, count(*), sum(id), sum(version * 0.5) FROM {table} WHERE {} GROUP BY 1) g",
         conditions[random.usize(..conditions.len())]
     );
     let ask = |[index, bitmap, cache]: [bool; 3]| {

@@ -202,6 +202,10 @@ fn the_list_never_starts_inside_a_row() {
 #[test]
 fn a_search_reads_the_end_of_a_list_whose_start_is_freed_meanwhile() {
     let mut server = server(&["enable_seqscan = off", "brisk.enable_batching = off"]);
+    // Before 17, a merge cannot be given so little memory that it stops this early.
+    if server.major() < 17 {
+        return;
+    }
     // The comparator ends a merge at one key, and holds a search at another.
     server.run(
         "CREATE FUNCTION compare(a int, b int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN

@@ -112,9 +112,9 @@ pub fn has_any() -> bool {
     COPY.with_borrow(|copy| !copy.is_empty())
 }
 
-/// The columns that are defined for a table, or else for its nearest ancestor that has any, ascending.
+/// The columns that are defined for a table, or else for its nearest ancestor that has a definition, ascending.
 /// The table may have dropped some since.
-pub fn columns_of(table: &Table) -> Vec<ColumnNumber> {
+pub fn columns_of(table: &Table) -> Option<Vec<ColumnNumber>> {
     let own = |oid: Oid| COPY.with_borrow(|copy| copy.get(&oid.to_u32()).cloned());
     let inherited = || {
         let (ancestor, columns) =
@@ -123,11 +123,10 @@ pub fn columns_of(table: &Table) -> Vec<ColumnNumber> {
             |number| names::find_column(table.oid(), &names::of_column(ancestor, number)?);
         Some(columns.into_iter().filter_map(namesake).collect())
     };
-    let mut columns =
-        has_any().then(|| own(table.oid()).or_else(inherited)).flatten().unwrap_or_default();
+    let mut columns: Vec<_> = has_any().then(|| own(table.oid()).or_else(inherited))??;
     columns.sort_unstable();
     columns.dedup();
-    columns
+    Some(columns)
 }
 
 /// Replaces the definition of a table that the user owns, and returns whether it had one. This clears out

@@ -6,16 +6,16 @@ use brisk_columns::store::{Eviction, Key, Usage};
 use brisk_columns::{Blob, Blocks, Builder, CHUNK_BLOCKS, Chunk, Header, Shape, each_block};
 use brisk_memory::BigVec;
 
-use super::kind::{Kind, LONGEST_VALUE};
-use super::store;
+use super::kind::Kind;
+use super::{store, worker};
 use crate::pg::BlockNumber;
 use crate::pg::data::value::Value;
 use crate::pg::relation::table::{ColumnNumber, Table};
 use crate::pg::storage::page::Lsn;
-use crate::pg::storage::table_blocks::{BlockColumn, BlockReader, MAP_BLOCKS};
+use crate::pg::storage::table_blocks::{BlockReader, MAP_BLOCKS};
 use crate::{settings, stats};
 
-/// How many of the store's pages a scan looks at to make room for a chunk. That takes a few
+/// How many of the store's pages the worker looks at to make room for a chunk. That takes a few
 /// hundredths of the time that reading the chunk's blocks does.
 const SCAN_EFFORT: usize = 256;
 
@@ -23,15 +23,28 @@ const _: () = assert!(CHUNK_BLOCKS == MAP_BLOCKS as usize);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// It may take room from tables that nobody has used since this one's last scan. So a table
-    /// earns its place by being scanned twice, and two that do not fit together do not churn.
     Scan,
     /// A parallel worker's part in a scan.
     Help,
-    /// It may take room from any other table.
+    /// It fills, and may take room from tables that nobody has used since this one's last scan but one. So a table
+    /// earns its place by being scanned twice, and two that do not fit together do not churn.
+    Refresh,
+    /// It fills, and may take room from any other table.
     Fill,
-    /// It changes nothing.
     Look,
+    /// A look that waits for no block. One that it would have to read counts as unchanged.
+    Estimate,
+}
+
+impl Purpose {
+    /// For tests, a scan does the worker's job itself.
+    fn fills(self) -> bool {
+        match self {
+            Self::Scan | Self::Help => settings::EAGER.get() && settings::ENABLE_CACHE_WORKER.get(),
+            Self::Refresh | Self::Fill => true,
+            Self::Look | Self::Estimate => false,
+        }
+    }
 }
 
 /// The blocks of a chunk that the table has.
@@ -70,9 +83,12 @@ pub struct Chunks<'a> {
     eviction: Option<Eviction>,
     /// What the last chunk took, which the next is likely to.
     expected_bytes: usize,
-    /// How many all-visible blocks have been seen, and how many of them the store could not keep.
-    seen: u64,
-    refused: u64,
+    is_usable: bool,
+    /// Those of the chunk at hand that no copy can be trusted for: they have no LSN, and are not all-visible.
+    futile: Blocks,
+    /// How many other blocks have been asked for in vain, and for how many the map could not vouch.
+    pub missed: u64,
+    pub checked: u64,
 }
 
 impl<'a> Chunks<'a> {
@@ -98,8 +114,10 @@ impl<'a> Chunks<'a> {
             name,
             purpose,
             expected_bytes: size_of::<Header>(),
-            seen: 0,
-            refused: 0,
+            is_usable,
+            futile: 0,
+            missed: 0,
+            checked: 0,
         }
     }
 
@@ -126,6 +144,7 @@ impl<'a> Chunks<'a> {
     ) -> Blocks {
         let valid = self.find_or_fill(number, blocks, wanted, excludes);
         self.reader.unpin_block();
+        self.missed += u64::from((blocks & !valid & !self.futile).count_ones());
         valid
     }
 
@@ -136,14 +155,11 @@ impl<'a> Chunks<'a> {
         wanted: &[usize],
         excludes: impl Fn(&[Shape]) -> bool,
     ) -> Blocks {
-        self.footprint = 0;
+        (self.footprint, self.futile) = (0, 0);
         let Some(eviction) = self.eviction else { return 0 };
         let (visible, map_lsn) = self.reader.map(number * CHUNK_BLOCKS as u32);
         // Without an LSN, the map cannot show that it has changed.
         let visible = if map_lsn == 0 { 0 } else { visible & blocks };
-        if visible == 0 && self.purpose != Purpose::Look {
-            return 0;
-        }
         let key = Key { table: self.name, chunk: number };
         let is_stored = store::read(|store| {
             let mut blob = store.get(key)?;
@@ -151,28 +167,22 @@ impl<'a> Chunks<'a> {
             self.load(&mut blob, wanted, &excludes).then_some(())
         });
         let is_stored = is_stored.flatten().is_some();
-        // On a standby, a block may be all-visible before an old snapshot sees its rows.
-        let is_too_new = |horizon| self.chunk.header.newest_writer >= horizon;
-        if is_stored && self.reader.standby_horizon().is_some_and(is_too_new) {
+        // An old snapshot may not see the rows as the copy has them. On a standby, not even all-visible ones.
+        if is_stored && self.chunk.header.newest_writer >= self.reader.horizon {
             return 0;
         }
-        let mut valid = if is_stored { self.validate(key, visible, map_lsn) } else { 0 };
-        let mut kept = valid;
-
-        if valid != visible && self.purpose != Purpose::Look && self.make_room(eviction) {
-            let bytes = self.read_blocks(number, visible, map_lsn);
-            self.expected_bytes = bytes.len();
-            store::grow_for(bytes.len(), self.purpose == Purpose::Fill);
-            let is_kept = store::write(|store| store.put(key, &bytes, eviction)) == Some(true);
-            self.load(&mut &bytes[..], wanted, &excludes);
-            valid = self.chunk.header.known;
-            kept = if is_kept { valid } else { 0 };
-            stats::CACHE_BLOCKS_FILLED.add(kept.count_ones().into());
+        let valid = if is_stored { self.validate(key, blocks, (visible, map_lsn)) } else { 0 };
+        if valid | self.futile == blocks || !self.purpose.fills() || !self.make_room(eviction) {
+            return valid;
         }
-        let unfit = self.chunk.header.unfit;
-        self.seen += u64::from(visible.count_ones());
-        self.refused += u64::from((visible & (!kept | unfit)).count_ones());
-        (if self.purpose == Purpose::Fill { kept } else { valid }) & !unfit
+        let bytes = self.read_blocks(number, blocks, map_lsn);
+        self.expected_bytes = bytes.len();
+        store::grow_for(bytes.len(), self.purpose == Purpose::Fill);
+        let is_kept = store::write(|store| store.put(key, &bytes, eviction)) == Some(true);
+        self.load(&mut &bytes[..], wanted, &excludes);
+        let kept = if is_kept { self.chunk.header.known } else { 0 };
+        stats::CACHE_BLOCKS_FILLED.add(kept.count_ones().into());
+        kept
     }
 
     /// Returns false if the chunk is of another file, or of other columns.
@@ -193,28 +203,45 @@ impl<'a> Chunks<'a> {
         true
     }
 
-    /// A block's bit cannot be cleared and set again without a new LSN for the map's page. Once that
-    /// has moved, each block's own LSN tells, and the next scan is told what we found.
-    fn validate(&mut self, key: Key, visible: Blocks, map_lsn: Lsn) -> Blocks {
+    /// A block's bit cannot be cleared and set again without a new LSN for the map's page. Once that has moved, or
+    /// if the bit is not set, the block's own LSN tells. The next scan is told what we found.
+    fn validate(&mut self, key: Key, blocks: Blocks, (visible, map_lsn): (Blocks, Lsn)) -> Blocks {
         let old = &self.chunk.header;
         let verified =
             if old.map_lsn == map_lsn || settings::skips_validation() { old.verified } else { 0 };
-        let doubtful = old.known & visible & !verified;
+        let vouched = verified & visible;
+        let doubtful = old.known & blocks & !vouched;
         if doubtful == 0 {
-            return verified & visible;
+            return vouched;
         }
-        // The map has shown these all-visible, so a change that is under way is one that our snapshot cannot see.
-        let first = key.chunk * CHUNK_BLOCKS as u32;
-        let is_unchanged = |&at: &usize| {
-            old.lsns[at] != 0 && self.reader.glimpse_lsn(first + at as u32) == old.lsns[at]
-        };
-        let unchanged =
-            each_block(doubtful).filter(is_unchanged).fold(0, |blocks, at| blocks | 1 << at);
-        stats::CACHE_BLOCKS_RECHECKED.add(doubtful.count_ones().into());
-        let mut new = *old;
-        (new.map_lsn, new.verified) = (map_lsn, verified | unchanged);
-        store::write(|store| store.swap_start(key, old, &new));
-        new.verified & visible
+        let (mut new, mut unchanged) = (*old, 0);
+        each_block(doubtful).for_each(|at| self.reader.expect(old.buffers[at]));
+        // A change that is under way is one that our snapshot cannot see.
+        for at in each_block(doubtful) {
+            let block = key.chunk * CHUNK_BLOCKS as u32 + at as u32;
+            let may_read = self.purpose != Purpose::Estimate;
+            match self
+                .reader
+                .glimpse_lsn(block, &mut new.buffers[at], may_read)
+                .unwrap_or(old.lsns[at])
+            {
+                // A bulk load leaves such blocks at a table's end. A first row would give one an LSN.
+                0 if self.chunk.rows(at..at + 1).is_empty() => unchanged |= 1 << at,
+                0 => self.futile |= 1 << at & !visible,
+                lsn if lsn == old.lsns[at] => unchanged |= 1 << at,
+                // A page's LSN never comes back, so no scan need look again.
+                _ => new.known &= !(1 << at),
+            }
+            self.checked += 1;
+        }
+        if self.purpose != Purpose::Estimate {
+            stats::CACHE_BLOCKS_RECHECKED.add(doubtful.count_ones().into());
+            (new.map_lsn, new.verified) = (map_lsn, verified | unchanged & visible);
+            if new != *old {
+                store::write(|store| store.swap_start(key, old, &new));
+            }
+        }
+        vouched | unchanged
     }
 
     /// Packing a chunk costs more than scanning its blocks, so this comes first.
@@ -229,60 +256,49 @@ impl<'a> Chunks<'a> {
         brisk_memory::is_available(Builder::most_bytes(self.columns.len())) && has_room()
     }
 
-    fn read_blocks(&mut self, number: u32, visible: Blocks, map_lsn: Lsn) -> BigVec<u8> {
+    fn read_blocks(&mut self, number: u32, blocks: Blocks, map_lsn: Lsn) -> BigVec<u8> {
         let mut builder = Builder::new(self.layout, map_lsn, self.columns.len());
         // In the midst of ALTER TABLE, a column may have its new type while the rows have the old one.
         // A row that ends before such a column is safe, as all are after ADD COLUMN.
-        let last = *self.columns.last().expect("some column is cached");
+        let last = self.columns.last().copied().unwrap_or(0);
         let altered = (1..=last).find(|&number| self.reader.table.has_altered(number));
         let too_wide = altered.unwrap_or(ColumnNumber::MAX) as usize;
-        for at in each_block(visible) {
-            let block = number * CHUNK_BLOCKS as u32 + at as u32;
-            let survey = self.reader.survey_rows(block);
-            if !(survey.is_all_visible && survey.is_seen_whole && survey.widest < too_wide) {
+        for at in each_block(blocks) {
+            let survey = self.reader.survey_rows(number * CHUNK_BLOCKS as u32 + at as u32);
+            // A commit does not touch the page, so a copy from before one would stay wrong.
+            if survey.newest_writer >= self.reader.horizon || survey.widest >= too_wide {
                 continue;
             }
             self.reader.read_columns(&self.columns);
-            let columns = || {
-                self.kinds
-                    .iter()
-                    .enumerate()
-                    .map(|(place, &kind)| (self.reader.column(place), kind))
-            };
-            let is_unfit = columns().any(|(values, kind)| has_long_value(values, kind));
-            for ((values, kind), column) in
-                columns().zip(&mut builder.columns).filter(|_| !is_unfit)
+            for (place, (&kind, column)) in self.kinds.iter().zip(&mut builder.columns).enumerate()
             {
+                let values = self.reader.column(place).values();
+                let image = |it: Option<_>| it.map(|it| Value::in_row(it).expect("it is in a row"));
                 match kind {
-                    Kind::Image(_) => values
-                        .values()
-                        .for_each(|value| column.push_image(value.and_then(Value::stored))),
-                    _ => values
-                        .values()
-                        .for_each(|value| column.push_word(value.map(|it| kind.word(it.word())))),
+                    Kind::Numeric => values.for_each(|it| column.push_numeric(image(it))),
+                    Kind::Image(_) => values.for_each(|it| column.push_image(image(it))),
+                    _ => values.for_each(|it| column.push_word(it.map(|it| kind.word(it.word())))),
                 }
             }
-            builder.end_block(at, survey.lsn, survey.newest_writer, is_unfit);
+            builder.end_block(at, self.reader.rows());
+            let header = &mut builder.header;
+            (header.lsns[at], header.buffers[at]) = (survey.lsn, survey.buffer);
+            header.verified |= Blocks::from(survey.is_all_visible && map_lsn != 0) << at;
+            header.newest_writer = header.newest_writer.max(survey.newest_writer);
         }
+        self.reader.unpin_block();
         builder.finish()
     }
 
-    /// Adds to what the store knows of the table.
+    /// Adds to what the store knows of the table, and has the blocks that were missed cached.
     pub fn report(&self, hits: u64, misses: u64) {
-        store::write(|store| {
-            let Some(mut usage) = store.usage(self.name) else { return };
+        store::change_usage(self.name, |usage| {
             (usage.hits, usage.misses) = (usage.hits + hits, usage.misses + misses);
-            if self.seen > 0 {
-                usage.refused = self.refused as f64 / self.seen as f64;
-            }
-            store.set_usage(self.name, usage);
         });
+        if self.missed > 0 && self.is_usable && !self.purpose.fills() {
+            worker::request(self.reader.table);
+        }
     }
-}
-
-fn has_long_value(column: BlockColumn, kind: Kind) -> bool {
-    let is_long = |value: Value| value.stored().is_none_or(|image| image.len() > LONGEST_VALUE);
-    matches!(kind, Kind::Image(_)) && column.values().flatten().any(is_long)
 }
 
 /// Stands for the table's file, and for all that decides what these columns' values are.
@@ -302,18 +318,22 @@ fn layout_of(table: &Table, columns: &[ColumnNumber]) -> u64 {
 /// store.
 fn announce(name: [u32; 2], purpose: Purpose) -> Option<Eviction> {
     let by_scan = |usage: Usage| Eviction { before: usage.previous, effort: SCAN_EFFORT };
-    if matches!(purpose, Purpose::Help | Purpose::Look) {
+    if matches!(purpose, Purpose::Help | Purpose::Look | Purpose::Estimate) {
         return store::read(|store| by_scan(store.usage(name).unwrap_or_default()));
     }
     store::configure(settings::cache_size());
+    // To make the store takes longer than many a query.
+    (purpose.fills() || store::read(|_| ()).is_some()).then_some(())?;
     store::grow_for(size_of::<Usage>(), purpose == Purpose::Fill);
-    store::write(|store| {
-        let old = store.usage(name).unwrap_or_default();
-        let usage = Usage { last: store.tick(), previous: old.last, ..old };
-        store.set_usage(name, usage);
-        match purpose {
-            Purpose::Fill => Eviction { before: usage.last, effort: usize::MAX },
-            _ => by_scan(usage),
+    let now = store::write(|store| store.tick())?;
+    let usage = store::change_usage(name, |usage| {
+        if purpose != Purpose::Refresh || usage.last == 0 {
+            (usage.last, usage.previous) = (now, usage.last);
         }
+    })?;
+    Some(if purpose == Purpose::Fill {
+        Eviction { before: now, effort: usize::MAX }
+    } else {
+        by_scan(usage)
     })
 }

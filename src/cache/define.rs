@@ -21,6 +21,8 @@ use crate::pg::storage::table_blocks::BlockReader;
 
 /// Packing a chunk holds all its columns unpacked, which this keeps to ten megabytes.
 const MOST_COLUMNS: usize = 64;
+/// A definition with no column names this one, `ctid`. The cache then knows only how many rows each block has.
+const NO_COLUMN: ColumnNumber = -1;
 
 fn obstacle(table: &Table) -> Option<Error> {
     let refuse = |what: &str| {
@@ -43,14 +45,14 @@ fn obstacle(table: &Table) -> Option<Error> {
 }
 
 /// The table's defined columns, without those that it has since dropped or changed for the worse.
-pub fn usable_columns(table: &Table) -> Vec<ColumnNumber> {
-    let mut columns = catalog::columns_of(table);
-    if !columns.is_empty() && (table.is_partitioned() || obstacle(table).is_some()) {
-        columns.clear();
-    }
+/// `None` if it is not cached.
+pub fn usable_columns(table: &Table) -> Option<Vec<ColumnNumber>> {
+    let mut columns = catalog::columns_of(table)?;
+    let needs_none = columns.contains(&NO_COLUMN);
+    (!table.is_partitioned() && obstacle(table).is_none()).then_some(())?;
     columns.retain(|&number| table.attribute(number).as_ref().and_then(Kind::of).is_some());
     columns.truncate(MOST_COLUMNS);
-    columns
+    (needs_none || !columns.is_empty()).then_some(columns)
 }
 
 fn find_column(table: &Table, name: Option<Value>) -> ColumnNumber {
@@ -106,18 +108,18 @@ fn define_and_fill(table: &Table, names: &[Option<Value>]) -> u64 {
     if let Some(error) = obstacle(table) {
         error.raise();
     }
-    if !(1..=MOST_COLUMNS).contains(&names.len()) {
+    if names.len() > MOST_COLUMNS {
         Error::new(
             Code::ERRCODE_INVALID_PARAMETER_VALUE,
             format!("cannot cache {} columns", names.len()),
         )
-        .hint(format!("Name 1 to {MOST_COLUMNS} columns. brisk.uncache() ends a table's caching."))
+        .hint(format!("Name at most {MOST_COLUMNS} columns."))
         .raise();
     }
     let mut columns: Vec<_> = names.iter().map(|&name| find_column(table, name)).collect();
     columns.sort_unstable();
     columns.dedup();
-    catalog::define(table, &columns);
+    catalog::define(table, if columns.is_empty() { &[NO_COLUMN] } else { &columns });
     table
         .leaves()
         .map(|leaf| survey(&leaf, Purpose::Fill).map_or(0, |status| status.valid_blocks))
@@ -128,8 +130,7 @@ fn define_and_fill(table: &Table, names: &[Option<Value>]) -> u64 {
 pub fn uncache(oid: Oid) -> bool {
     with_owned(oid, c"brisk.uncache()", |table| {
         let had_definition = catalog::define(table, &[]);
-        for leaf in table.leaves().filter(|leaf| leaf.is_heap() && usable_columns(leaf).is_empty())
-        {
+        for leaf in table.leaves().filter(|leaf| leaf.is_heap() && usable_columns(leaf).is_none()) {
             chunks::forget(&leaf);
         }
         had_definition
@@ -147,13 +148,13 @@ pub struct Status {
     misses: u64,
 }
 
-/// `None` if the table has no cached column, or the user may read none of it.
+/// `None` if the table is not cached, or the user may read none of it.
 pub fn status(oid: Oid) -> Option<Status> {
     with_table(oid, |table| table.is_readable().then(|| survey(table, Purpose::Look)))??
 }
 
 fn survey(table: &Table, purpose: Purpose) -> Option<Status> {
-    let columns = Some(usable_columns(table)).filter(|columns| !columns.is_empty())?;
+    let columns = usable_columns(table)?;
     let usage =
         store::read(|store| store.usage(store::name_of(table))).flatten().unwrap_or_default();
     let (blocks, hits, misses) = (table.blocks(), usage.hits, usage.misses);
@@ -166,9 +167,6 @@ fn survey(table: &Table, purpose: Purpose) -> Option<Status> {
             let valid = chunks.open(number, blocks_of(number, blocks), &[], |_| true);
             status.valid_blocks += u64::from(valid.count_ones());
             status.bytes += chunks.footprint;
-        }
-        if purpose == Purpose::Fill {
-            chunks.report(0, 0);
         }
         chunks.let_go();
     });

@@ -1,91 +1,90 @@
 //! How the values of each type go into a vector, and come out again.
 
-use brisk_columns::{Vector, float};
+use brisk_columns::float;
+use brisk_evaluate::Item;
 use pgrx::pg_sys as sys;
 
 use crate::pg::Oid;
+use crate::pg::data::memory::Memory;
+use crate::pg::data::order::is_enum;
 use crate::pg::data::value::{Storage, Value};
+use crate::pg::plan::expr::Expr;
 use crate::pg::relation::table::Attribute;
 
-/// A block with a longer value stays in the heap. Up to here, its header is one byte.
-pub const LONGEST_VALUE: usize = 127;
+/// In bytes, of a type whose values all have one length.
+const WIDEST_TYPE: usize = 127;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// `int2` or `int4`, whose sum is an `int8`.
-    SmallInteger,
-    BigInteger,
-    Money,
-    /// Another type that orders as its datum does.
-    Ordered,
+    Boolean,
+    /// Signed, of so many bits. Dates, times and money are such.
+    Integer(u32),
+    /// An OID, or the label of an enum.
+    Label,
     Single,
     Double,
     /// Another type that is passed by value.
     Word,
+    /// Words where that can be, or else images.
+    Numeric,
     /// Goes through a dictionary.
     Image(Storage),
 }
 
-/// A computed datum, as it would be read from a table. A function may leave anything in the bits
-/// that its type does not use: `hashtext()` does not extend its sign.
-pub fn as_stored(base_type: Oid, datum: u64) -> u64 {
-    match base_type {
-        sys::BOOLOID => (datum != 0).into(),
-        sys::INT2OID => datum as i16 as u64,
-        sys::INT4OID | sys::DATEOID => datum as i32 as u64,
-        _ => datum,
-    }
-}
-
 impl Kind {
-    /// For the types whose words are in their order.
-    pub fn of_ordered(base_type: Oid) -> Option<Self> {
+    /// `None` for a type of which nothing is known but how it is passed.
+    pub fn of_known(base_type: Oid) -> Option<Self> {
         Some(match base_type {
-            sys::INT2OID | sys::INT4OID => Self::SmallInteger,
-            sys::INT8OID => Self::BigInteger,
-            sys::MONEYOID => Self::Money,
-            sys::BOOLOID
-            | sys::DATEOID
+            sys::BOOLOID => Self::Boolean,
+            sys::INT2OID => Self::Integer(16),
+            sys::INT4OID | sys::DATEOID => Self::Integer(32),
+            sys::INT8OID
+            | sys::MONEYOID
             | sys::TIMEOID
             | sys::TIMESTAMPOID
-            | sys::TIMESTAMPTZOID => Self::Ordered,
+            | sys::TIMESTAMPTZOID => Self::Integer(64),
             sys::FLOAT4OID => Self::Single,
             sys::FLOAT8OID => Self::Double,
+            sys::NUMERICOID => Self::Numeric,
+            sys::TEXTOID | sys::VARCHAROID | sys::BPCHAROID => Self::Image(Storage::Varlena),
+            sys::UUIDOID => Self::Image(Storage::Fixed(16)),
+            _ if base_type == sys::OIDOID || is_enum(base_type) => Self::Label,
             _ => return None,
         })
     }
 
+    fn by_storage(storage: Storage) -> Self {
+        if storage == Storage::Word { Self::Word } else { Self::Image(storage) }
+    }
+
     /// `None` if the column cannot be cached.
     pub fn of(column: &Attribute) -> Option<Self> {
-        let is_short = [sys::TEXTOID, sys::VARCHAROID, sys::BPCHAROID, sys::NUMERICOID]
-            .contains(&column.base_type);
-        match column.storage {
-            _ if column.is_virtual => None,
-            Storage::CString => None,
-            Storage::Word => Some(Self::of_ordered(column.base_type).unwrap_or(Self::Word)),
-            Storage::Fixed(length) if length > LONGEST_VALUE => None,
-            Storage::Varlena if !is_short => None,
-            storage => Some(Self::Image(storage)),
+        let is_fixed = matches!(column.storage, Storage::Word | Storage::Fixed(..=WIDEST_TYPE));
+        let kind = Self::of_known(column.base_type);
+        kind.or(is_fixed.then(|| Self::by_storage(column.storage))).filter(|_| !column.is_virtual)
+    }
+
+    pub fn of_result(expr: Expr) -> Self {
+        Self::of_known(expr.base_type()).unwrap_or_else(|| Self::by_storage(expr.storage()))
+    }
+
+    #[inline(always)]
+    pub fn storage(self) -> Storage {
+        match self {
+            Self::Numeric => Storage::Varlena,
+            Self::Image(storage) => storage,
+            _ => Storage::Word,
         }
     }
 
-    pub fn is_integer(self) -> bool {
-        matches!(self, Self::SmallInteger | Self::BigInteger)
-    }
-
-    /// Whether its words are its datums.
-    pub fn is_plain(self) -> bool {
-        !self.is_float() && !matches!(self, Self::Image(_))
-    }
-
-    pub fn is_float(self) -> bool {
-        matches!(self, Self::Single | Self::Double)
-    }
-
-    /// The word for a datum. That of an image in the heap means nothing.
+    /// The word for a datum. A function may leave anything in the bits that its type does not use: `hashtext()`
+    /// does not extend its sign.
     #[inline(always)]
     pub fn word(self, datum: u64) -> i64 {
         match self {
+            Self::Boolean => (datum != 0).into(),
+            Self::Integer(bits) => (datum << (64 - bits)) as i64 >> (64 - bits),
+            Self::Label => (datum as u32).into(),
             Self::Single => float::single_word(f32::from_bits(datum as u32)),
             Self::Double => float::double_word(f64::from_bits(datum)),
             _ => datum as i64,
@@ -101,18 +100,25 @@ impl Kind {
         })
     }
 
-    /// The number that a float's word stands for.
-    #[inline(always)]
-    pub fn float(self, word: i64) -> f64 {
-        if self == Self::Single { float::single(word).into() } else { float::double(word) }
+    /// Lends out a value as a word, or as an image that is not toasted.
+    #[inline]
+    pub fn with_item<T>(self, value: Option<Value>, read: impl FnOnce(Item) -> T) -> T {
+        match value {
+            None => read(Item::Null),
+            Some(Value::Word(datum)) => read(Item::Word(self.word(datum))),
+            Some(value) => value.with_plain(|image| read(image.map_or(Item::Null, Item::Image))),
+        }
     }
 
-    /// The value that a word of a chunk's vector stands for.
-    #[inline(always)]
-    pub fn value_in(self, vector: &Vector, word: i64) -> Value<'_> {
-        match self {
-            Self::Image(storage) => Value::stored_in(vector.image(word as usize), storage),
-            _ => self.value(word),
-        }
+    /// The reverse.
+    pub fn value_in<'m>(self, memory: Memory<'m>, item: Item) -> Option<Value<'m>> {
+        let copy = |image: &[u8]| Value::stored_in(memory.join(&[image]), self.storage());
+        Some(match item {
+            Item::Null => return None,
+            Item::Word(word) => self.value(word),
+            Item::Decimal(decimal) => copy(decimal.image(&mut [0; _])),
+            Item::Image(image) => copy(image),
+            Item::Payload(payload) => Value::from_varlena(memory, payload),
+        })
     }
 }

@@ -1,19 +1,24 @@
-//! The column cache: chosen columns of all-visible blocks, shared by all connections, and a scan that
+//! The column cache: chosen columns of a table's blocks, shared by all connections, and a scan that
 //! reads the heap only for the blocks that it lacks. `docs/internals-cache.md` says why a cached
-//! block can be trusted.
+//! block can be trusted, and why vectors give the executor's answers.
 
 mod aggregate;
 mod aggregate_node;
 mod catalog;
 mod chunks;
-mod condition;
+mod compile;
 mod define;
 mod filter;
+mod join;
 mod kind;
+mod machine;
 mod plan;
+mod runs;
 mod scan;
 mod scan_node;
+mod source;
 mod store;
+mod worker;
 
 pub use self::catalog::{TableColumn, announce_definitions};
 pub use self::define::{cache, status, uncache};
@@ -21,4 +26,5 @@ pub use self::define::{cache, status, uncache};
 pub fn install() {
     catalog::install();
     plan::install();
+    join::install();
 }

@@ -1,424 +1,174 @@
-//! A scan in block order. Each *selection* is a run of valid blocks of one chunk, or else one heap block.
+//! The rows of a scan that pass its conditions. Each run of blocks is tested and handed out in *parts*.
 
-use std::ops::Range;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
-use brisk_columns::{Blocks, CHUNK_BLOCKS, SELECTED, Vector, each_block, kernels};
+use brisk_columns::numeric::Room;
+use brisk_evaluate::{Doubt, Lane, License, MOST_ROWS};
 use brisk_memory::BigVec;
 
-use super::chunks::{Chunks, blocks_of};
-use super::condition::Test;
+use super::compile::Term;
 use super::filter::Filter;
-use super::kind::Kind;
-use crate::pg::data::memory::Scratch;
-use crate::pg::data::value::Value;
-use crate::pg::ffi::interrupts::check_for_interrupts;
-use crate::pg::plan::custom_scan::SharedWords;
-use crate::pg::plan::node::{Node, OwnRow};
-use crate::pg::relation::table::ColumnNumber;
-use crate::pg::storage::heap_page::ALL_OFFSETS;
-use crate::pg::storage::table_blocks::BlockReader;
-use crate::pg::{BlockNumber, OffsetNumber};
-use crate::stats;
+use super::join::JoinFilter;
+use super::machine::Machine;
+use super::runs::{Runs, Shared};
+use super::source::Source;
+use crate::pg::Oid;
+use crate::pg::plan::node::OwnRow;
 
-/// Rows are handed out of a selection in parts of this many, which stay in the processor's cache.
-const PART_ROWS: usize = 256;
-/// The offsets at which the parts of a block end, for a scan that is likely to stop within it.
-const PART_ENDS: [OffsetNumber; 2] = [17, 65];
-
-/// How many blocks a scan took from the cache, read from the heap, and skipped.
-pub type Tally = [u64; 3];
-
-/// What the processes of one scan share: the table's size, the next chunk, and the workers' tally.
-#[derive(Clone, Copy)]
-pub struct Shared<'a>(pub &'a SharedWords);
-
-impl<'a> Shared<'a> {
-    pub fn restart(self, blocks: BlockNumber) {
-        self.0[0].store(blocks.into(), Relaxed);
-        self.0[1].store(0, Relaxed);
-    }
-
-    fn blocks(self) -> BlockNumber {
-        self.0[0].load(Relaxed) as BlockNumber
-    }
-
-    fn take_chunk(self) -> u32 {
-        self.0[1].fetch_add(1, Relaxed) as u32
-    }
-
-    pub fn tally(self) -> &'a [AtomicU64; 3] {
-        self.0.last_chunk().expect("there are more words")
-    }
+/// What a scan does with its rows. It is made as the query starts.
+pub struct Work<'q> {
+    pub machine: Machine<'q>,
+    pub filter: Filter,
+    pub joins: Vec<JoinFilter<'q>>,
+    pub outputs: Outputs,
 }
 
-/// Some rows of the vectors of the scan's columns.
-pub struct Selection<'a> {
-    pub vectors: &'a [Vector],
-    pub first: usize,
-    pub mask: &'a [u8],
-}
-
-/// Which rows of the chunk and of the heap block at hand pass the conditions.
-#[derive(Default)]
-struct Masks {
-    chunk: Vec<u8>,
-    block: Vec<u8>,
-}
-
-/// The selected rows of the selection, as they are handed out.
-#[derive(Default)]
-struct Rows {
-    numbers: Vec<u16>,
-    /// The part at hand, as places in `numbers`, and the next row's.
-    part: Range<usize>,
-    next: usize,
-    /// That part of a chunk, row by row. `None` stands for NULL.
-    words: BigVec<Option<i64>>,
-}
-
-/// A scan that is started again and again may need only a row or two each time, for which a chunk
-/// costs several times what a block of the heap does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Start {
-    WithChunk,
-    /// In the first block of the heap, at this offset. The parts that are read grow.
-    InBlock(OffsetNumber),
-    /// That block has been read, and the rest of its chunk comes next.
-    AfterBlock,
+pub enum Outputs {
+    /// For the executor, which takes one row at a time. It needs the columns that are marked.
+    Columns(Vec<bool>),
+    /// For a parent that takes all rows, in lanes.
+    Lanes(BigVec<Term>),
 }
 
 pub struct Scan<'q> {
-    chunks: Chunks<'q>,
-    columns: Vec<ColumnNumber>,
-    places: Vec<usize>,
-    kinds: Vec<Kind>,
-    /// Whether the word of each column is its datum.
-    is_plain: bool,
-    filters: Vec<Filter<'q>>,
-    scratch: Scratch,
-    /// Whether each row needs its address, and so comes from the heap.
-    gives_addresses: bool,
-    has_started: bool,
-    start: Start,
-    /// The chunk at hand: its number, its blocks that are yet to come, and those that it can serve.
-    number: u32,
-    ahead: Blocks,
-    valid: Blocks,
-    /// The part of the next heap block to read.
-    offsets: Range<OffsetNumber>,
-    /// Those of the heap block at hand.
-    block_vectors: Vec<Vector>,
-    masks: Masks,
-    /// The selection's rows in the chunk, or `None` if it is a heap block.
-    run: Option<Range<usize>>,
-    rows: Rows,
-    from_cache: u64,
-    from_heap: u64,
-    skipped: u64,
+    pub runs: Runs<'q>,
+    /// The table, if each row needs its address. The cache then only finds the blocks that have such rows.
+    addresses_in: Option<Oid>,
+    /// The rows of the run that are yet to be tested further, from `taken` on.
+    selected: Vec<u16>,
+    taken: usize,
+    /// Those of the part, of which the first `next` have been handed out.
+    part: Vec<u16>,
+    next: usize,
+    rooms: Vec<Room>,
+}
+
+/// Some rows that have passed, for a parent that takes lanes.
+pub struct Part<'s, 'q> {
+    machine: &'s mut Machine<'q>,
+    outputs: &'s [Term],
+    source: Source<'s>,
+    pub rows: &'s [u16],
+    next: &'s mut usize,
+}
+
+impl<'s> Part<'s, '_> {
+    /// One of the scan's outputs, for the rows that a mask selects or else for all. It doubts only if several rows'
+    /// results take too much memory.
+    pub fn lane(&mut self, output: usize, active: Option<&[u8]>) -> Result<Lane<'s>, Doubt> {
+        self.machine.lane(&self.outputs[output], (self.source, self.rows), active, false)
+    }
+
+    /// The same for one whose values are told apart by their bytes.
+    pub fn key(&mut self, output: usize) -> Result<Lane<'s>, Doubt> {
+        self.machine.lane(&self.outputs[output], (self.source, self.rows), None, true)
+    }
+
+    /// A mask of the rows for which an output is true.
+    pub fn mask(&mut self, output: usize) -> Result<Vec<u8>, Doubt> {
+        Ok(self.machine.truth(&self.outputs[output], (self.source, self.rows), License::All)?.yes)
+    }
+
+    /// Without this, its rows come again.
+    pub fn consume(self) {
+        *self.next += self.rows.len();
+    }
 }
 
 impl<'q> Scan<'q> {
-    /// `columns` are those of the node's own tuple.
-    pub fn new(
-        chunks: Chunks<'q>,
-        columns: Vec<ColumnNumber>,
-        tests: Vec<Test<'q>>,
-        gives_addresses: bool,
-    ) -> Self {
-        let (places, kinds): (Vec<_>, Vec<_>) =
-            columns.iter().map(|&column| chunks.find(column)).unzip();
-        let filters = tests.into_iter().map(|test| {
-            let at = test.column;
-            let column = chunks.reader.table.attribute(columns[at]).expect("the table has it");
-            Filter::new(test, places[at], kinds[at], column.base_type)
-        });
-        Self {
-            filters: filters.collect(),
-            block_vectors: columns.iter().map(|_| Vector::default()).collect(),
-            is_plain: kinds.iter().all(|kind| kind.is_plain()),
-            chunks,
-            columns,
-            places,
-            kinds,
-            scratch: Scratch::new(),
-            gives_addresses,
-            offsets: ALL_OFFSETS,
-            has_started: false,
-            start: Start::WithChunk,
-            number: 0,
-            ahead: 0,
-            valid: 0,
-            masks: Masks::default(),
-            run: None,
-            rows: Rows::default(),
-            from_cache: 0,
-            from_heap: 0,
-            skipped: 0,
-        }
+    pub fn new(runs: Runs<'q>, addresses_in: Option<Oid>) -> Self {
+        let rooms = vec![Room::default(); runs.source().kinds.len()];
+        Self { runs, addresses_in, selected: vec![], taken: 0, part: vec![], next: 0, rooms }
     }
 
-    /// Sets the next row that passes the simple conditions, if there is one.
+    /// Sets the next row, if there is one.
     #[inline(always)]
-    pub fn next_row<'s>(&'s mut self, shared: Shared, row: &mut OwnRow<'s>) -> bool {
-        let has_row = self.rows.next < self.rows.part.end || self.next_part(shared);
-        if has_row {
-            if self.gives_addresses {
-                self.give_address(row);
-            }
-            self.rows.next += 1;
-            self.fill(self.rows.next - 1, row);
-        }
-        has_row
-    }
-
-    pub fn restart(&mut self) {
-        let has_stopped_early = self.has_started && self.number == 0;
-        self.start = if has_stopped_early { Start::InBlock(1) } else { Start::WithChunk };
-        (self.has_started, self.ahead, self.rows.part, self.rows.next) = (false, 0, 0..0, 0);
-        self.rows.numbers.clear();
-    }
-
-    pub fn tally(&self) -> Tally {
-        [self.from_cache, self.from_heap, self.skipped]
-    }
-
-    pub fn end(&mut self) {
-        self.chunks.let_go();
-        self.chunks.report(self.from_cache + self.skipped, self.from_heap);
-        stats::CACHE_BLOCKS_SERVED.add(self.from_cache + self.skipped);
-    }
-
-    /// The next selection, with only the rows that pass all conditions.
-    pub fn next_whole_selection<Plan>(
-        &mut self,
+    pub fn next_row<'s>(
+        &'s mut self,
+        work: &mut Work,
         shared: Shared,
-        node: &Node<Plan>,
-    ) -> Option<Selection<'_>> {
-        self.next_selection(shared).then_some(())?;
-        if node.has_other_conditions() {
-            self.list_rows();
-            while self.rows.next < self.rows.part.end || self.load_part() {
-                let row = usize::from(self.rows.numbers[self.rows.next]);
-                self.rows.next += 1;
-                if !node.passes(|own| self.fill(self.rows.next - 1, own)) {
-                    let Masks { chunk, block } = &mut self.masks;
-                    (if self.run.is_some() { chunk } else { block })[row] = 0;
+        own: &mut OwnRow<'s>,
+    ) -> bool {
+        let row = loop {
+            if self.next == self.part.len() && !self.advance(work, shared) {
+                return false;
+            }
+            self.next += 1;
+            let row = self.part[self.next - 1];
+            if work.filter.passes(&mut work.machine, self.runs.source(), row) {
+                break row;
+            }
+        };
+        let Outputs::Columns(is_wanted) = &work.outputs else {
+            unreachable!("its parent takes lanes")
+        };
+        let (source, mut rooms) = (self.runs.source(), self.rooms.iter_mut());
+        own.set(
+            #[inline(always)]
+            |column| {
+                if is_wanted[column] { source.value(column, row, rooms.next()?) } else { None }
+            },
+        );
+        if let Some(table) = self.addresses_in {
+            own.set_address(table, self.runs.address_of(row));
+        }
+        true
+    }
+
+    pub fn next_part<'s>(
+        &'s mut self,
+        work: &'s mut Work<'q>,
+        shared: Shared,
+    ) -> Option<Part<'s, 'q>> {
+        while self.next == self.part.len() {
+            self.advance(work, shared).then_some(())?;
+            work.filter.finish(&mut work.machine, self.runs.source(), &mut self.part);
+        }
+        let Work { machine, outputs: Outputs::Lanes(outputs), .. } = work else {
+            unreachable!("its parent takes rows")
+        };
+        let (source, rows) = (self.runs.source(), &self.part[self.next..]);
+        Some(Part { machine, outputs, source, rows, next: &mut self.next })
+    }
+
+    pub fn restart(&mut self, work: &mut Work) {
+        self.runs.restart();
+        self.forget(work);
+    }
+
+    /// A query may have a great many scans, so one that has ended keeps nothing.
+    fn forget(&mut self, work: &mut Work) {
+        (self.selected, self.taken, self.part, self.next) = Default::default();
+        work.machine.forget();
+        work.joins.iter_mut().for_each(JoinFilter::forget);
+    }
+
+    /// Moves on to the next part with a row that passes the quiet conditions, if there is one.
+    #[inline(never)]
+    fn advance(&mut self, work: &mut Work, shared: Shared) -> bool {
+        let Work { machine, filter, joins, .. } = work;
+        self.next = 0;
+        loop {
+            self.part.clear();
+            let rest = &self.selected[self.taken..];
+            self.part.extend_from_slice(&rest[..rest.len().min(MOST_ROWS)]);
+            self.taken += self.part.len();
+            if self.part.is_empty() {
+                if !self.runs.advance(shared, &|shape_of| filter.excludes(machine, shape_of)) {
+                    break;
+                }
+            } else {
+                filter.narrow(machine, self.runs.source(), &mut self.part);
+                joins.iter_mut().for_each(|join| join.apply(self.runs.source(), &mut self.part));
+                if self.part.is_empty() {
+                    continue;
+                }
+                if self.addresses_in.is_none() || !self.runs.read_again() {
+                    return true;
                 }
             }
+            filter.select(machine, (self.runs.source(), self.runs.rows()), &mut self.selected);
+            self.taken = 0;
         }
-        Some(selection(&self.run, &self.chunks, &self.block_vectors, &self.masks))
-    }
-
-    /// Sets the row at this place among the selected ones, which is in the part at hand.
-    #[inline(always)]
-    fn fill<'s>(&'s self, place: usize, row: &mut OwnRow<'s>) {
-        let (Rows { part, words, .. }, width) = (&self.rows, self.kinds.len());
-        let first = (place - part.start) * width;
-        match self.run {
-            None => self.fill_from_heap(place, row),
-            Some(_) if self.is_plain => {
-                row.set(|at| words[first + at].map(|it| Value::Word(it as u64)))
-            }
-            Some(_) => self.fill_from_vectors(&words[first..][..width], row),
-        }
-    }
-
-    #[inline(never)]
-    fn fill_from_heap<'s>(&'s self, place: usize, row: &mut OwnRow<'s>) {
-        let number = self.rows.numbers[place].into();
-        row.set(
-            #[inline(always)]
-            |at| self.chunks.reader.column(at).get(number),
-        );
-    }
-
-    #[inline(never)]
-    fn fill_from_vectors<'s>(&'s self, words: &[Option<i64>], row: &mut OwnRow<'s>) {
-        let (kinds, vectors) =
-            (&self.kinds[..words.len()], &self.chunks.chunk.vectors[..words.len()]);
-        row.set(
-            #[inline(always)]
-            |at| Some(kinds[at].value_in(&vectors[at], words[at]?)),
-        );
-    }
-
-    #[cold]
-    fn give_address(&self, row: &mut OwnRow) {
-        let (reader, number) = (&self.chunks.reader, self.rows.numbers[self.rows.next]);
-        row.set_address(reader.table.oid(), reader.address_of(number.into()));
-    }
-
-    /// A query may have a great many scans, so one that has ended keeps no buffer and no vector.
-    fn let_go(&mut self) {
-        self.chunks.let_go();
-        (self.masks, self.rows) = Default::default();
-        self.block_vectors.fill_with(Vector::default);
-        self.filters.iter_mut().for_each(Filter::let_go);
-        self.scratch.run(|| ());
-    }
-
-    #[inline(never)]
-    fn next_part(&mut self, shared: Shared) -> bool {
-        while !self.load_part() {
-            if !self.next_selection(shared) {
-                return false;
-            }
-            self.list_rows();
-        }
-        true
-    }
-
-    fn list_rows(&mut self) {
-        let Selection { first, mask, .. } =
-            selection(&self.run, &self.chunks, &self.block_vectors, &self.masks);
-        kernels::selected_rows(mask, first, &mut self.rows.numbers);
-        (self.rows.part, self.rows.next) = (0..0, 0);
-    }
-
-    /// Unpacks the selection's next rows, if it has any.
-    fn load_part(&mut self) -> bool {
-        let Rows { numbers, part, next, words } = &mut self.rows;
-        *part = *next..numbers.len().min(*next + PART_ROWS);
-        if part.start == part.end {
-            return false;
-        }
-        if self.run.is_none() {
-            return true;
-        }
-        let (width, rows) =
-            (self.kinds.len(), numbers[part.clone()].iter().map(|&row| usize::from(row)));
-        words.resize(PART_ROWS * width, None);
-        for (column, vector) in self.chunks.chunk.vectors.iter().enumerate().take(width) {
-            let mut at = column;
-            vector.for_each_word(rows.clone(), |word| {
-                words[at] = Some(word);
-                at += width;
-            });
-            if vector.has_nulls() {
-                let places = words[column..].iter_mut().step_by(width).zip(rows.clone());
-                places.filter(|(_, row)| vector.is_null(*row)).for_each(|(word, _)| *word = None);
-            }
-        }
-        true
-    }
-
-    fn next_selection(&mut self, shared: Shared) -> bool {
-        if !std::mem::replace(&mut self.has_started, true) {
-            self.filters.iter_mut().for_each(Filter::restart);
-            self.chunks.reader.begin_scan();
-            stats::CACHE_SCANS.add(1);
-        }
-        check_for_interrupts();
-        while self.ahead == 0 {
-            if !self.next_chunk(shared) {
-                self.let_go();
-                return false;
-            }
-        }
-        let first = self.ahead.trailing_zeros();
-        let length = (self.valid >> first).trailing_ones();
-        self.ahead &= (u64::MAX << (first + length.max(1))) as Blocks;
-        if length > 0 {
-            self.run = Some(self.chunks.chunk.rows(first as usize..(first + length) as usize));
-            self.from_cache += u64::from(length);
-        } else {
-            self.read_heap_block(first);
-        }
-        true
-    }
-
-    fn next_chunk(&mut self, shared: Shared) -> bool {
-        check_for_interrupts();
-        let start = std::mem::replace(&mut self.start, Start::WithChunk);
-        if matches!(start, Start::WithChunk | Start::InBlock(1)) {
-            self.number = shared.take_chunk();
-        }
-        self.ahead = blocks_of(self.number, shared.blocks());
-        match start {
-            _ if self.ahead == 0 => return false,
-            Start::WithChunk => {}
-            Start::InBlock(first) => {
-                let end = PART_ENDS.into_iter().find(|&end| end > first);
-                self.offsets = first..end.unwrap_or(ALL_OFFSETS.end);
-                (self.start, self.ahead, self.valid) =
-                    (end.map_or(Start::AfterBlock, Start::InBlock), 1, 0);
-                return true;
-            }
-            Start::AfterBlock => self.ahead &= !1,
-        }
-        let excludes = |shapes: &_| self.filters.iter().any(|filter| filter.excludes(shapes));
-        let blocks = self.ahead | 1;
-        self.valid = self.chunks.open(self.number, blocks, &self.places, excludes) & self.ahead;
-        if self.valid != 0 && self.chunks.is_excluded {
-            self.skipped += u64::from(self.valid.count_ones());
-            self.ahead &= !std::mem::take(&mut self.valid);
-        } else if self.valid != 0 {
-            self.select_in_chunk();
-        }
-        true
-    }
-
-    fn select_in_chunk(&mut self) {
-        let (chunk, mask) = (&self.chunks.chunk, &mut self.masks.chunk);
-        select_all(mask, chunk.rows(0..CHUNK_BLOCKS).end);
-        if !self.filters.iter().all(Filter::is_ready) {
-            each_block(!self.valid).for_each(|at| mask[chunk.rows(at..at + 1)].fill(0));
-        }
-        self.scratch.run(|| filter(&mut self.filters, &chunk.vectors, None, mask));
-        if self.gives_addresses {
-            let has_no_row = |&at: &usize| !mask[chunk.rows(at..at + 1)].contains(&SELECTED);
-            for at in each_block(std::mem::take(&mut self.valid)).filter(has_no_row) {
-                (self.ahead, self.from_cache) = (self.ahead & !(1 << at), self.from_cache + 1);
-            }
-        }
-    }
-
-    fn read_heap_block(&mut self, at: u32) {
-        let reader = &mut self.chunks.reader;
-        let offsets = std::mem::replace(&mut self.offsets, ALL_OFFSETS);
-        self.from_heap += u64::from(offsets.start == 1);
-        reader.find_rows(self.number * CHUNK_BLOCKS as u32 + at, offsets);
-        reader.read_columns(&self.columns);
-        for (place, (vector, kind)) in self.block_vectors.iter_mut().zip(&self.kinds).enumerate() {
-            let column = reader.column(place);
-            vector.assign(column.words().map(|datum| kind.word(datum)), column.nulls);
-        }
-        select_all(&mut self.masks.block, reader.rows());
-        self.scratch.run(|| {
-            filter(&mut self.filters, &self.block_vectors, Some(reader), &mut self.masks.block)
-        });
-        self.run = None;
-    }
-}
-
-#[inline]
-fn select_all(mask: &mut Vec<u8>, rows: usize) {
-    mask.clear();
-    mask.resize(rows, SELECTED);
-}
-
-#[inline]
-fn filter(filters: &mut [Filter], vectors: &[Vector], heap: Option<&BlockReader>, mask: &mut [u8]) {
-    for filter in filters {
-        filter.apply((&vectors[filter.column], heap.map(|it| it.column(filter.column))), mask);
-    }
-}
-
-#[inline]
-fn selection<'a>(
-    run: &Option<Range<usize>>,
-    chunks: &'a Chunks,
-    block: &'a [Vector],
-    masks: &'a Masks,
-) -> Selection<'a> {
-    match run {
-        Some(run) => Selection {
-            vectors: &chunks.chunk.vectors,
-            first: run.start,
-            mask: &masks.chunk[run.clone()],
-        },
-        None => Selection { vectors: block, first: 0, mask: &masks.block },
+        self.forget(work);
+        false
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Work on the store runs under a lightweight lock, so it does not call the server.
 
-use brisk_columns::store::{Geometry, MOST_SEGMENTS, Memory, MemoryMut, Store};
+use brisk_columns::store::{Geometry, MOST_SEGMENTS, Memory, MemoryMut, Store, Usage};
 use bytemuck::{Pod, Zeroable};
 
 use crate::pg::ffi::error::{Code, Error};
@@ -27,6 +27,8 @@ struct Header {
     /// When the backend that set the size had read its configuration.
     configured_at: i64,
     refused_at: i64,
+    /// Until then, a worker counts as being at work.
+    busy_until: i64,
 }
 
 backend_local! {
@@ -91,9 +93,30 @@ pub fn configure(size: usize) {
         let (mut pool, configured_at) = (pool.lock::<true>(), session::configured_at());
         if pool.header().size != size && configured_at >= pool.header().configured_at {
             pool.discard();
-            pool.set_header(Header { size, configured_at, refused_at: 0 });
+            pool.set_header(Header { size, configured_at, refused_at: 0, ..pool.header() });
         }
     });
+}
+
+/// Changes the time until which a worker counts as being at work, unless `change` gives none. Returns whether it did.
+pub fn change_lease(change: impl FnOnce(i64) -> Option<i64>) -> bool {
+    POOL.with_borrow_mut(|pool| {
+        let mut pool = pool.lock::<true>();
+        let header = pool.header();
+        change(header.busy_until)
+            .map(|busy_until| pool.set_header(Header { busy_until, ..header }))
+            .is_some()
+    })
+}
+
+/// Changes what the store knows of a table, and returns that. `None` if there is no store yet.
+pub fn change_usage(table: [u32; 2], change: impl FnOnce(&mut Usage)) -> Option<Usage> {
+    write(|store| {
+        let mut usage = store.usage(table).unwrap_or_default();
+        change(&mut usage);
+        store.set_usage(table, usage);
+        usage
+    })
 }
 
 /// Adds segments until a string of this length fits, or there can be no more. Unless it `insists`,

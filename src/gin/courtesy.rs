@@ -12,7 +12,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 #[inline]
 pub fn leave_if_in_the_way() {
     thread_local!(static LAST_LOOK: Cell<Option<Instant>> = const { Cell::new(None) });
-    if background::has_index_job() && LAST_LOOK.get().is_none_or(|at| at.elapsed() > LOOK_INTERVAL)
+    if background::has_table_job() && LAST_LOOK.get().is_none_or(|at| at.elapsed() > LOOK_INTERVAL)
     {
         LAST_LOOK.set(Some(Instant::now()));
         background::leave_if_awaited();

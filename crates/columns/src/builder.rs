@@ -2,18 +2,17 @@
 
 use brisk_memory::BigVec;
 use bytemuck::{Pod, bytes_of, cast_slice};
-use hashbrown::HashMap;
 
 use crate::kernels::Code;
-use crate::{Header, Shape};
+use crate::numeric::Decimal;
+use crate::{Dictionary, Header, Shape, Strings};
 
 #[derive(Default)]
 pub struct Column {
     words: BigVec<Option<i64>>,
-    numbers: HashMap<Box<[u8]>, u32>,
-    /// In units of eight bytes.
-    starts: BigVec<u32>,
-    images: BigVec<u8>,
+    images: Dictionary,
+    /// While the words stand for numerics.
+    scale: Option<u8>,
 }
 
 impl Column {
@@ -25,18 +24,27 @@ impl Column {
     /// A column has only words or only images.
     #[inline]
     pub fn push_image(&mut self, image: Option<&[u8]>) {
-        let Self { words, numbers, starts, images } = self;
-        let number = |image: &[u8]| {
-            if numbers.len() == numbers.capacity() {
-                brisk_memory::grow(64 * numbers.len(), || numbers.try_reserve(1));
+        self.words.push(image.map(|image| self.images.number(image).into()));
+    }
+
+    /// The first that has another scale, or that no word gives back as it is, turns all into images.
+    #[inline]
+    pub fn push_numeric(&mut self, image: Option<&[u8]>) {
+        if let Some(image) = image.filter(|_| self.images.strings.count() == 0) {
+            let fits = |it: &Decimal| {
+                self.scale.is_none_or(|scale| scale == it.scale) && it.image(&mut [0; _]) == image
+            };
+            if let Some(Decimal { units, scale }) = Decimal::of_image(image).filter(fits) {
+                self.scale = Some(scale);
+                return self.words.push(Some(units));
             }
-            *numbers.entry_ref(image).or_insert_with(|| {
-                starts.push((images.len() / 8) as u32);
-                append(images, image);
-                starts.len() as u32 - 1
-            })
-        };
-        words.push(image.map(number).map(i64::from));
+            let scale = self.scale.take().unwrap_or(0);
+            for word in self.words.iter_mut().flatten() {
+                *word =
+                    self.images.number(Decimal { units: *word, scale }.image(&mut [0; _])).into();
+            }
+        }
+        self.push_image(image);
     }
 
     fn write(&self, out: &mut BigVec<u8>) -> Shape {
@@ -57,9 +65,10 @@ impl Column {
                 append(out, &[bits]);
             }
         }
-        append(out, &self.starts);
-        append(out, &self.images);
-        let (bytes, images) = ((out.len() - start) as u32, self.starts.len() as u32);
+        let Strings { ends, bytes } = &self.images.strings;
+        append(out, ends);
+        append(out, bytes);
+        let (bytes, images) = ((out.len() - start) as u32, ends.len() as u32);
         Shape {
             lowest,
             highest,
@@ -68,13 +77,15 @@ impl Column {
             images,
             width,
             has_nulls: has_nulls.into(),
+            is_decimal: self.scale.is_some().into(),
+            scale: self.scale.unwrap_or(0),
         }
     }
 
-    fn write_codes<C: Code>(&self, lowest: i64, out: &mut BigVec<u8>) -> u16 {
+    fn write_codes<C: Code>(&self, lowest: i64, out: &mut BigVec<u8>) -> u8 {
         let code = |word: &Option<i64>| C::truncate(word.map_or(0, |word| word.abs_diff(lowest)));
         append(out, &BigVec::from_iter(self.words.iter().map(code)));
-        size_of::<C>() as u16
+        size_of::<C>() as u8
     }
 }
 
@@ -85,14 +96,13 @@ fn append<T: Pod>(out: &mut BigVec<u8>, items: &[T]) {
 
 /// Takes a chunk's blocks in order: first each column's values, then the block itself.
 pub struct Builder {
-    header: Header,
+    pub header: Header,
     pub columns: Vec<Column>,
 }
 
 impl Builder {
-    /// There is at least one column.
     pub fn new(layout: u64, map_lsn: u64, columns: usize) -> Self {
-        let header = Header { layout, map_lsn, columns: columns as u32, ..Header::default() };
+        let header = Header { layout, map_lsn, columns: columns as u64, ..Header::default() };
         Self { header, columns: (0..columns).map(|_| Column::default()).collect() }
     }
 
@@ -101,15 +111,11 @@ impl Builder {
         (2 << 20) + columns * (384 << 10)
     }
 
-    /// An unfit block has added no values.
-    pub fn end_block(&mut self, block: usize, lsn: u64, newest_writer: u64, is_unfit: bool) {
-        let (header, rows) = (&mut self.header, self.columns[0].words.len());
-        header.ends[block..].fill(rows.try_into().expect("a block has few rows"));
-        header.lsns[block] = lsn;
-        header.newest_writer = header.newest_writer.max(newest_writer);
-        header.known |= 1 << block;
-        header.verified = header.known;
-        header.unfit |= u32::from(is_unfit) << block;
+    pub fn end_block(&mut self, block: usize, rows: usize) {
+        let Header { ends, known, .. } = &mut self.header;
+        let end = usize::from(ends[block]) + rows;
+        ends[block..].fill(end.try_into().expect("a block has few rows"));
+        *known |= 1 << block;
     }
 
     pub fn finish(self) -> BigVec<u8> {

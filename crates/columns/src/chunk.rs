@@ -39,15 +39,16 @@ pub struct Header {
     pub layout: u64,
     /// The `verified` blocks were current when the visibility map's page had this LSN.
     pub map_lsn: u64,
-    /// The last transaction that made one of the rows, as a full id.
+    /// The last transaction that made or removed a row, as a full id.
     pub newest_writer: u64,
     pub verified: Blocks,
-    /// The blocks that were read, and those of them that were left out for a long value.
+    /// The blocks that it has a copy of.
     pub known: Blocks,
-    pub unfit: Blocks,
-    pub(crate) columns: u32,
+    pub(crate) columns: u64,
     /// What each known block's LSN was.
     pub lsns: [u64; CHUNK_BLOCKS],
+    /// In which of the server's buffers each was last seen.
+    pub buffers: [i32; CHUNK_BLOCKS],
     /// How many rows the blocks up to each have.
     pub(crate) ends: [u16; CHUNK_BLOCKS],
 }

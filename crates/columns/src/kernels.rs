@@ -1,23 +1,14 @@
 //! The loops over a vector's codes. Each is compiled for several instruction sets, and the processor
 //! picks one at run time.
 
-use std::ops::{BitAnd, BitOr, Not};
-
 use bytemuck::Pod;
-use multiversion::multiversion;
+
+use crate::SELECTED;
 
 /// How far a word lies above its vector's lowest.
-pub trait Code:
-    Pod + Ord + Into<u64> + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self>
-{
+pub trait Code: Pod + Ord + Into<u64> {
     fn truncate(wide: u64) -> Self;
     fn minus(self, other: Self) -> Self;
-
-    /// All ones for a selected row, else zero.
-    #[inline(always)]
-    fn spread(mask: u8) -> Self {
-        Self::truncate(mask as i8 as u64)
-    }
 }
 
 macro_rules! codes {
@@ -37,9 +28,11 @@ macro_rules! codes {
 }
 codes!(u8, u16, u32, u64);
 
+/// Compiles each function for several instruction sets.
+#[macro_export]
 macro_rules! kernels {
     ($($kernel:item)+) => {$(
-        #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
+        #[multiversion::multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
         $kernel
     )+};
 }
@@ -52,38 +45,30 @@ kernels! {
         }
     }
 
-    /// Keeps the rows that `other` selects, or else those that it does not.
-    pub fn intersect(other: &[u8], is_selected: bool, mask: &mut [u8]) {
-        let flip = u8::from(!is_selected).wrapping_neg();
+    /// Keeps the rows that `other` selects.
+    pub fn intersect(other: &[u8], mask: &mut [u8]) {
         for (mask, &other) in mask.iter_mut().zip(other) {
-            *mask &= other ^ flip;
+            *mask &= other;
         }
     }
 
-    /// A chunk has fewer than 65,536 rows.
-    pub fn count(mask: &[u8]) -> usize {
-        mask.iter().fold(0_u16, |count, &mask| count.wrapping_add((mask & 1).into())).into()
-    }
-
-    pub fn sum<C: Code>(codes: &[C], mask: &[u8]) -> u128 {
-        // Each half has room for a chunk's rows.
-        let (mut low, mut high) = (0_u64, 0_u64);
-        for (&code, &mask) in codes.iter().zip(mask) {
-            let code: u64 = (code & C::spread(mask)).into();
-            low = low.wrapping_add(code & 0xFFFF_FFFF);
-            high = high.wrapping_add(code >> 32);
+    /// The words of some ascending rows.
+    pub fn unpack<C: Code>(codes: &[C], lowest: i64, rows: &[u16]) -> Vec<i64> {
+        let word = |code: C| lowest.wrapping_add(Into::<u64>::into(code) as i64);
+        let mut words = vec![0; rows.len()];
+        match rows {
+            &[first, .., last] if usize::from(last - first) == rows.len() - 1 => {
+                for (to, &code) in words.iter_mut().zip(&codes[first.into()..]) {
+                    *to = word(code);
+                }
+            }
+            _ => {
+                for (to, &row) in words.iter_mut().zip(rows) {
+                    *to = word(codes[usize::from(row)]);
+                }
+            }
         }
-        (u128::from(high) << 32) + u128::from(low)
-    }
-
-    /// The lowest and the highest code. Some row is selected.
-    pub fn extremes<C: Code>(codes: &[C], mask: &[u8]) -> (u64, u64) {
-        let (mut low, mut high) = (!C::zeroed(), C::zeroed());
-        for (&code, &mask) in codes.iter().zip(mask) {
-            low = low.min(code | !C::spread(mask));
-            high = high.max(code & C::spread(mask));
-        }
-        (low.into(), high.into())
+        words
     }
 }
 
@@ -93,7 +78,13 @@ pub fn selected_rows(mask: &[u8], first: usize, rows: &mut Vec<u16>) {
     rows.resize(mask.len() + 1, 0);
     let mut count = 0;
     for (start, group) in (first..).step_by(GROUP).zip(mask.chunks(GROUP)) {
-        if group.as_array() != Some(&[0; GROUP]) {
+        if group.as_array() == Some(&[SELECTED; GROUP]) {
+            rows[count..count + GROUP]
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(to, at)| *to = start as u16 + at);
+            count += GROUP;
+        } else if group.as_array() != Some(&[0; GROUP]) {
             for (row, &mask) in (start..).zip(group) {
                 rows[count] = row as u16;
                 count += usize::from(mask & 1);

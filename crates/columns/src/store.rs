@@ -10,6 +10,7 @@
 use bytemuck::{
     Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut, pod_read_unaligned,
 };
+use prefetch_index::prefetch_index;
 
 use crate::Blob;
 
@@ -122,8 +123,10 @@ pub struct Usage {
     /// Blocks that scans did not have to read from the table, and blocks that they did.
     pub hits: u64,
     pub misses: u64,
-    /// The share of all-visible blocks that the last scan could not keep.
-    pub refused: f64,
+    /// One if a query has missed some of its blocks since it was last filled, and the time before which it is not
+    /// filled again.
+    pub is_wanted: u64,
+    pub rests_until: i64,
 }
 
 /// Which strings may go to make room: those of tables last used before this time.
@@ -184,6 +187,16 @@ impl<M: Memory> Store<M> {
         let mut usage = Usage::default();
         self.get(Key::of_usage(table))?.read(0, bytes_of_mut(&mut usage));
         Some(usage)
+    }
+
+    /// Those that it has a [`Usage`] of.
+    pub fn tables(&self) -> impl Iterator<Item = [u32; 2]> {
+        let chain = |bucket| {
+            let label = |page| (page != NONE).then(|| self.label(page));
+            std::iter::successors(label(self.word(bucket)), move |it| label(it.next_in_bucket))
+        };
+        let keys = (BUCKETS..self.geometry.links()).flat_map(chain).map(|label| label.key);
+        keys.filter(|&key| key == Key::of_usage(key.table)).map(|key| key.table)
     }
 
     fn free_pages(&self) -> usize {
@@ -281,14 +294,15 @@ impl<M: MemoryMut> Store<M> {
             return false;
         }
         let (head, rest) = bytes.split_at(bytes.len().min(PAGE - LABEL));
-        let mut next = NONE;
-        for part in rest.chunks(PAGE).rev() {
+        let (first, bucket) = (self.take_page(), self.bucket(key));
+        // New pages come in the order of their addresses, which is the one that the processor reads ahead in.
+        let (mut last, mut flag) = (first, IS_FIRST);
+        for part in rest.chunks(PAGE) {
             let page = self.take_page();
             self.page_mut(page)[..part.len()].copy_from_slice(part);
-            self.set_link(page, std::mem::replace(&mut next, page));
+            self.set_link(std::mem::replace(&mut last, page), page | std::mem::take(&mut flag));
         }
-        let (first, bucket) = (self.take_page(), self.bucket(key));
-        self.set_link(first, next | IS_FIRST);
+        self.set_link(last, NONE | flag);
         let next_in_bucket = std::mem::replace(&mut self.words()[bucket], first);
         self.set_label(first, Label { key, length: bytes.len() as u32, next_in_bucket });
         self.page_mut(first)[LABEL..][..head.len()].copy_from_slice(head);
@@ -342,6 +356,11 @@ impl<M: Memory> Blob for Reader<'_, M> {
             while self.number < at / PAGE {
                 (self.page, self.number) =
                     (self.store.link(self.page) & !IS_FIRST, self.number + 1);
+            }
+            let ahead =
+                (at % PAGE + into.len() > PAGE).then(|| self.store.link(self.page) & !IS_FIRST);
+            if let Some(next) = ahead.map(|page| self.store.page(page)) {
+                (0..PAGE).step_by(64).for_each(|line| prefetch_index(next, line));
             }
             let rest = &self.store.page(self.page)[at % PAGE..];
             let part = into.split_off_mut(..rest.len().min(into.len())).expect("that much is left");

@@ -2,13 +2,14 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
+use crate::numeric::{Decimal, MOST_SCALE, Numeric, power};
 use crate::store::{Eviction, Geometry, Key, MOST_SEGMENTS, Memory, MemoryMut, Store, Usage};
-use crate::{Blob, Builder, Chunk, Interval, SELECTED, Vector, float, kernels};
+use crate::{Blob, Builder, Chunk, Interval, SELECTED, float, kernels};
 
-fn stored(fill: impl FnOnce(&mut Builder)) -> Chunk {
+fn stored(rows: usize, fill: impl FnOnce(&mut Builder)) -> Chunk {
     let (mut builder, mut chunk) = (Builder::new(1, 1, 1), Chunk::default());
     fill(&mut builder);
-    builder.end_block(3, 1, 0, false);
+    builder.end_block(3, rows);
     let bytes = builder.finish();
     chunk.load_header(&mut &bytes[..]);
     chunk.load_vectors(&mut &bytes[..], &[0]);
@@ -16,7 +17,7 @@ fn stored(fill: impl FnOnce(&mut Builder)) -> Chunk {
 }
 
 #[test]
-fn vectors_of_every_width_filter_and_sum_as_their_words_do() {
+fn vectors_of_every_width_filter_as_their_words_do() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..3000 {
         let (base, shift, null_share) = (rng.i64(..), rng.u32(0..64), rng.u8(0..5));
@@ -24,11 +25,10 @@ fn vectors_of_every_width_filter_and_sum_as_their_words_do() {
         let words: Vec<_> = (0..rng.usize(1..200))
             .map(|_| (rng.u8(0..4) >= null_share).then(|| word(&mut rng)))
             .collect();
-        let chunk = stored(|builder| words.iter().for_each(|&it| builder.columns[0].push_word(it)));
+        let chunk = stored(words.len(), |builder| {
+            words.iter().for_each(|&it| builder.columns[0].push_word(it))
+        });
         assert_eq!((chunk.rows(0..3), chunk.rows(3..5)), (0..0, 0..words.len()));
-        let (mut plain, nulls) =
-            (Vector::default(), Vec::from_iter(words.iter().map(Option::is_none)));
-        plain.assign(words.iter().map(|word| word.unwrap_or(0)), &nulls);
 
         let mut bound = || match rng.u8(0..8) {
             0 => i128::MIN,
@@ -42,23 +42,50 @@ fn vectors_of_every_width_filter_and_sum_as_their_words_do() {
         let first = rng.usize(..words.len());
         let expected: Vec<_> = words[first..].iter().flatten().copied().filter(passes).collect();
         assert!(expected.is_empty() || chunk.shapes[0].may_have(interval));
-        for vector in [&chunk.vectors[0], &plain] {
-            let (mut mask, mut rows, mut found) =
-                (vec![SELECTED; words.len() - first], vec![], vec![]);
-            vector.keep(interval, first, &mut mask);
-            kernels::selected_rows(&mask, first, &mut rows);
-            vector.for_each_word(rows.iter().map(|&row| row.into()), |word| found.push(word));
-            assert_eq!((&found, kernels::count(&mask)), (&expected, expected.len()));
-            assert_eq!(
-                vector.sum(first, &mask, found.len()),
-                found.iter().map(|&it| i128::from(it)).sum()
-            );
-            found.sort_unstable();
-            if let Some((&low, &high)) = found.first().zip(found.last()) {
-                assert_eq!(vector.extremes(first, &mask), [low, high]);
-            }
-        }
+        let (vector, mut mask, mut rows) =
+            (&chunk.vectors[0], vec![SELECTED; words.len() - first], vec![]);
+        vector.keep(interval, first, &mut mask);
+        kernels::selected_rows(&mask, first, &mut rows);
+        assert_eq!(vector.words(&rows), expected);
     }
+}
+
+#[test]
+fn decimals_keep_their_values_and_their_order_as_images() {
+    // As a table has -12345.678.
+    let known = Decimal { units: -12_345_678, scale: 3 };
+    assert_eq!(known.image(&mut [0; _]), [19, 0x81, 0xA1, 1, 0, 0x29, 0x09, 0x7C, 0x1A]);
+    let mut rng = Rng::with_seed(5);
+    for _ in 0..100_000 {
+        let [a, b] = [(); 2].map(|()| Decimal {
+            units: (rng.i64(..) >> rng.u32(20..64)) * power(rng.u8(..3)),
+            scale: rng.u8(..=MOST_SCALE),
+        });
+        let images = [a, b].map(|it| it.image(&mut [0; _]).to_vec());
+        assert_eq!(Decimal::of_image(&images[0]), Some(a));
+        let exact = |it: Decimal| i128::from(it.units) * i128::from(power(MOST_SCALE - it.scale));
+        assert_eq!(
+            Numeric::read(&images[0][1..]).cmp(&Numeric::read(&images[1][1..])),
+            exact(a).cmp(&exact(b))
+        );
+    }
+}
+
+#[test]
+fn numerics_are_words_until_their_scales_differ() {
+    let images = [(5, 2), (-700, 2), (5, 1)]
+        .map(|(units, scale)| Decimal { units, scale }.image(&mut [0; _]).to_vec());
+    let [same, mixed] = [2, 3].map(|count| {
+        stored(count, |builder| {
+            images[..count].iter().for_each(|it| builder.columns[0].push_numeric(Some(it)))
+        })
+    });
+    assert_eq!((same.shapes[0].scale(), same.vectors[0].words(&[0, 1])), (Some(2), vec![5, -700]));
+    assert_eq!(mixed.shapes[0].scale(), None);
+    assert_eq!(
+        [0, 1, 2].map(|number| mixed.vectors[0].image(number)),
+        images.each_ref().map(|it| &it[..])
+    );
 }
 
 #[test]
@@ -72,18 +99,14 @@ fn a_dictionary_holds_each_image_once() {
             .iter()
             .for_each(|it| builder.columns[0].push_image(it.as_deref().map(str::as_bytes)));
     };
-    let vector = &stored(push).vectors[0];
+    let vector = &stored(images.len(), push).vectors[0];
     assert_eq!(
-        vector.images(),
+        vector.shape.images(),
         std::collections::BTreeSet::from_iter(images.iter().flatten()).len()
     );
     for (row, image) in images.iter().enumerate() {
-        assert_eq!(vector.is_null(row), image.is_none());
-        vector.for_each_word(row..row + 1, |word| {
-            assert!(
-                vector.image(word as usize).starts_with(image.as_deref().unwrap_or("").as_bytes())
-            );
-        });
+        let found = vector.word(row).map(|word| vector.image(word as usize));
+        assert_eq!(found, image.as_deref().map(str::as_bytes));
     }
 }
 
@@ -170,6 +193,7 @@ fn a_store_gives_back_what_it_took_and_evicts_only_idle_tables() {
             }
         }
     }
+    assert!(store.tables().all(|table| store.usage(table).is_some()) && store.tables().count() > 0);
     assert!(refusals > 100 && evictions > 100);
     assert!(
         store.make_room(800 << 10, Eviction { before: u64::MAX, effort: usize::MAX }),

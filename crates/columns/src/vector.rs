@@ -1,11 +1,12 @@
 //! One column of some rows.
 //!
 //! A stored vector is up to four parts, each padded to eight bytes: a code for each row; a bit for
-//! each row, unless none is NULL; and for a dictionary, where each image starts, and the images.
+//! each row, unless none is NULL; and for a dictionary, where each image ends, and the images.
 
 use brisk_memory::BigVec;
 use bytemuck::{Pod, Zeroable, cast_slice};
 
+use crate::strings::string_at;
 use crate::{Blob, SELECTED, kernels};
 
 /// What a chunk's header says of one of its vectors.
@@ -20,8 +21,11 @@ pub struct Shape {
     pub(crate) bytes: u32,
     pub(crate) images: u32,
     /// The bytes of each code.
-    pub(crate) width: u16,
-    pub(crate) has_nulls: u16,
+    pub(crate) width: u8,
+    pub(crate) has_nulls: u8,
+    /// Whether the words are the units of numerics, and their scale.
+    pub(crate) is_decimal: u8,
+    pub(crate) scale: u8,
 }
 
 /// The words from `low` to `high`, or all others.
@@ -39,6 +43,23 @@ impl Shape {
 
     pub fn has_values(&self) -> bool {
         self.lowest <= self.highest
+    }
+
+    /// If it has values.
+    pub fn bounds(&self) -> [i64; 2] {
+        [self.lowest, self.highest]
+    }
+
+    /// If the words stand for numerics.
+    #[inline]
+    pub fn scale(&self) -> Option<u8> {
+        (self.is_decimal != 0).then_some(self.scale)
+    }
+
+    /// How many images its words number. Zero if they stand for themselves.
+    #[inline]
+    pub fn images(&self) -> usize {
+        self.images as usize
     }
 
     /// The part of the interval that lies within the bounds.
@@ -59,7 +80,7 @@ impl Shape {
 
 #[derive(Default)]
 pub struct Vector {
-    shape: Shape,
+    pub shape: Shape,
     rows: usize,
     stored: BigVec<u64>,
     /// A mask of the rows that are not NULL. Empty if that is all.
@@ -95,74 +116,46 @@ impl Vector {
         }
     }
 
-    /// Makes it hold these words, unpacked and with no bounds.
-    #[inline]
-    pub fn assign(&mut self, words: impl Iterator<Item = i64>, nulls: &[bool]) {
-        let has_nulls = nulls.contains(&true);
-        let (lowest, highest) = (i64::MIN, i64::MAX);
-        self.shape =
-            Shape { lowest, highest, width: 8, has_nulls: has_nulls.into(), ..Shape::default() };
-        self.stored.clear();
-        self.stored.extend(words.map(|word| word.wrapping_sub(lowest) as u64));
-        self.rows = self.stored.len();
-        self.present.clear();
-        if has_nulls {
-            self.present.extend(nulls.iter().map(|&is_null| u8::from(!is_null) * SELECTED));
-        }
-    }
-
     fn bits_start(&self) -> usize {
         (self.rows * usize::from(self.shape.width)).div_ceil(8)
     }
 
-    /// How many images its words number. Zero if they stand for themselves.
-    #[inline]
-    pub fn images(&self) -> usize {
-        self.shape.images as usize
-    }
-
-    /// The bytes from an image on, aligned to eight.
+    /// It is aligned to eight bytes.
     #[inline]
     pub fn image(&self, number: usize) -> &[u8] {
         let bits = if self.shape.has_nulls() { self.rows.div_ceil(64) } else { 0 };
-        let (starts, images) =
-            self.stored[self.bits_start() + bits..].split_at(self.images().div_ceil(2));
-        cast_slice(&images[cast_slice::<u64, u32>(starts)[number] as usize..])
+        let (ends, images) =
+            self.stored[self.bits_start() + bits..].split_at(self.shape.images().div_ceil(2));
+        string_at(cast_slice(ends), cast_slice(images), number)
     }
 
+    /// `None` stands for NULL.
+    #[inline(always)]
+    pub fn word(&self, row: usize) -> Option<i64> {
+        let code = with_codes!(self, |codes| wide(codes[row]));
+        (self.present.get(row) != Some(&0)).then(|| self.shape.lowest.wrapping_add(code as i64))
+    }
+
+    /// Those of some ascending rows. That of a NULL is the lowest.
     #[inline]
-    pub fn has_nulls(&self) -> bool {
-        self.shape.has_nulls()
+    pub fn words(&self, rows: &[u16]) -> Vec<i64> {
+        with_codes!(self, |codes| kernels::unpack(codes, self.shape.lowest, rows))
     }
 
+    /// A mask of those of them that are not NULL. It is empty if the vector has no NULL.
     #[inline]
-    pub fn is_null(&self, row: usize) -> bool {
-        self.present.get(row) == Some(&0)
+    pub fn presence(&self, rows: &[u16]) -> Vec<u8> {
+        let rows = if self.shape.has_nulls() { rows } else { &[] };
+        rows.iter().map(|&row| self.present[usize::from(row)]).collect()
     }
 
-    /// Visits the word of each of `rows`. That of a NULL is some other row's, if there is one.
-    #[inline]
-    pub fn for_each_word(&self, rows: impl Iterator<Item = usize>, mut visit: impl FnMut(i64)) {
-        let word = |code: u64| self.shape.lowest.wrapping_add(code as i64);
-        with_codes!(self, |codes| rows.for_each(|row| visit(word(wide(codes[row])))));
-    }
-
-    // The masks below are for the rows from `first` on.
-
-    /// Keeps the rows that are NULL, or else the others.
-    #[inline]
-    pub fn keep_nulls(&self, is_null: bool, first: usize, mask: &mut [u8]) {
-        if self.shape.has_nulls() {
-            kernels::intersect(&self.present[first..], !is_null, mask);
-        } else if is_null {
-            mask.fill(0);
-        }
-    }
-
+    /// Keeps the rows whose words are in the interval. The mask is for the rows from `first` on.
     #[inline]
     pub fn keep(&self, interval: Interval, first: usize, mask: &mut [u8]) {
         use kernels::Code;
-        self.keep_nulls(false, first, mask);
+        if self.shape.has_nulls() {
+            kernels::intersect(&self.present[first..], mask);
+        }
         match self.shape.clamp(interval) {
             Some((low, high)) => {
                 let (low, span) = (low.abs_diff(self.shape.lowest), high.abs_diff(low));
@@ -174,28 +167,6 @@ impl Vector {
             None if interval.is_inside => mask.fill(0),
             None => {}
         }
-    }
-
-    /// Keeps the rows whose images `images` selects.
-    pub fn keep_images(&self, images: &[u8], first: usize, mask: &mut [u8]) {
-        self.keep_nulls(false, first, mask);
-        with_codes!(self, |codes| for (mask, &code) in mask.iter_mut().zip(&codes[first..]) {
-            *mask &= images[wide(code) as usize];
-        });
-    }
-
-    /// The mask selects `count` rows, and no NULL.
-    #[inline]
-    pub fn sum(&self, first: usize, mask: &[u8], count: usize) -> i128 {
-        let above = with_codes!(self, |codes| kernels::sum(&codes[first..], mask));
-        above as i128 + i128::from(self.shape.lowest) * count as i128
-    }
-
-    /// The lowest and the highest word. The mask selects some row, and no NULL.
-    #[inline]
-    pub fn extremes(&self, first: usize, mask: &[u8]) -> [i64; 2] {
-        let (low, high) = with_codes!(self, |codes| kernels::extremes(&codes[first..], mask));
-        [low, high].map(|code| self.shape.lowest.wrapping_add(code as i64))
     }
 }
 

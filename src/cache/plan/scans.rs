@@ -4,16 +4,17 @@
 
 use brisk_memory::BigVec;
 
-use super::cost::{self, Work};
+use super::cost::{self, State, Work, time};
 use crate::cache::catalog;
-use crate::cache::condition::divide;
+use crate::cache::compile::Program;
 use crate::cache::define::usable_columns;
 use crate::cache::scan_node::{CacheScan, ScanPlan};
-use crate::pg::plan::custom_path::{CustomPath, Estimate, Offer};
+use crate::pg::plan::custom_path::{CustomPath, Offer};
 use crate::pg::plan::expr::{Expr, Exprs};
-use crate::pg::plan::rel::{Rel, Restriction, processes_for};
+use crate::pg::plan::rel::{Output, Rel, Restriction};
 use crate::pg::process::session;
 use crate::pg::relation::handle::is_system;
+use crate::pg::relation::table::ColumnNumber;
 use crate::settings;
 
 /// Whether any table may have cached columns.
@@ -23,19 +24,20 @@ pub fn is_wanted() -> bool {
 }
 
 pub fn offer(rel: Rel) {
-    let Some(whole) =
-        cost::is_worth_planning(rows_to_read(rel)).then(|| path(rel, true, 0)).flatten()
-    else {
+    let is_promising = rel.table().is_some()
+        && cost::is_worth_planning(rows_to_read(rel))
+        && !cost::is_hopeless(rel);
+    let Some(scan) = is_promising.then(|| Scanning::new(rel, rel.output(), None)).flatten() else {
         return;
     };
-    whole.submit();
+    scan.path(0).submit();
     // A nested loop into a partitioned table needs a path with parameters for each partition,
     // which the planner can make from a sequential scan, and not from ours.
     if rel.is_member() {
         rel.keep_sequential_scan();
     }
     if let workers @ 1.. = rel.parallel_workers() {
-        path(rel, true, workers).into_iter().for_each(CustomPath::submit);
+        scan.path(workers).submit();
     }
 }
 
@@ -48,45 +50,77 @@ fn rows_to_read(rel: Rel) -> f64 {
     rel.stored_rows() * share.map_or(1.0, |share| share.min(1.0))
 }
 
-/// `emits` says whether the scan hands its rows to the executor.
-pub fn path(rel: Rel<'_>, emits: bool, workers: usize) -> Option<CustomPath<'_>> {
-    let (level, table) = (rel.level, rel.table().filter(|table| !is_system(table.oid()))?);
-    // A row that may be locked or changed is needed whole, for a recheck.
-    let is_plain = !(level.marks_rows() || rel.is_lateral() || session::is_serializable());
-    (is_plain && is_wanted() && !rel.is_target() && !rel.is_empty()).then_some(())?;
-    let table = table.open();
-    // A worker cannot tell that its transaction made the file, so it must never get such a plan.
-    (!table.is_private() && !session::is_parallel_worker()).then_some(())?;
-    let cached = Some(usable_columns(&table)).filter(|cached| !cached.is_empty())?;
+/// A scan that the cache can serve.
+pub struct Scanning<'a> {
+    rel: Rel<'a>,
+    output: Output<'a>,
+    own_tuple: Exprs<'a>,
+    cached: Vec<ColumnNumber>,
+    gives_lanes: bool,
+    work: Work,
+}
 
-    let (output, output_cost) = rel.output();
-    let clauses = rel.restrictions().filter(|it| !it.is_constant()).map(Restriction::expr);
-    let columns =
-        Exprs::from_iter(level.memory(), output.iter().chain(clauses)).columns(level.memory());
-    let is_cached = |column: Expr| column.as_column().is_some_and(|it| cached.contains(&it.number));
-    let own_tuple = columns.iter().all(is_cached).then(|| columns.distinct(level.memory()))?;
+impl<'a> Scanning<'a> {
+    /// `in_lanes` is the time that a parent which takes lanes spends on each row.
+    pub fn new(rel: Rel<'a>, output: Output<'a>, in_lanes: Option<f64>) -> Option<Self> {
+        let (level, table) = (rel.level, rel.table().filter(|table| !is_system(table.oid()))?);
+        // A row that may be locked or changed is needed whole, for a recheck.
+        let is_plain = !(level.marks_rows() || rel.is_lateral() || session::is_serializable());
+        (is_plain && is_wanted() && !rel.is_target() && !rel.is_empty()).then_some(())?;
+        let table = table.open();
+        // A worker cannot tell that its transaction made the file, so it must never get such a plan.
+        (!table.is_private() && !session::is_parallel_worker()).then_some(())?;
+        let cached = usable_columns(&table)?;
 
-    let [simple, rest] = divide(rel.restrictions());
-    let rest_cost = level.cost_of_tests(&rest);
-    let work = Work {
-        blocks: rel.blocks(),
-        rows: rel.stored_rows(),
-        all_visible: rel.all_visible(),
-        columns: own_tuple.len(),
-        conditions: simple.len(),
-        selected: rel.stored_rows() * level.selectivity(&simple),
-        rest_per_row: rest_cost.per_row,
-        emits,
-        page_cost: rel.page_cost(),
-    };
-    let (cost, processes) = (cost::scan(&table, &work), processes_for(workers));
-    let startup = cost.startup + rest_cost.startup + output_cost.startup;
-    let total =
-        startup + cost.disk + (cost.processor + output_cost.per_row * rel.rows()) / processes;
-    let estimate = Estimate { rows: rel.rows() / processes, startup, total };
-    let (data, conditions, children) = (ScanPlan { cached }, Exprs::NONE, BigVec::new());
-    Some(CustomPath::new::<CacheScan>(
-        rel,
-        Offer { data, own_tuple, conditions, children, estimate, workers },
-    ))
+        let conditions = BigVec::from_iter(rel.restrictions().filter(|it| !it.is_constant()));
+        let clauses = || conditions.iter().copied().map(Restriction::expr);
+        let columns = Exprs::from_iter(level.memory(), output.exprs().iter().chain(clauses()))
+            .columns(level.memory());
+        let is_cached =
+            |column: Expr| column.as_column().is_some_and(|it| cached.contains(&it.number));
+        let own_tuple = columns.iter().all(is_cached).then(|| columns.distinct(level.memory()))?;
+
+        let (mut program, gives_lanes) = (Program::default(), in_lanes.is_some());
+        let terms = program.conditions(clauses());
+        let (mut rows, mut time, mut executor) = (rel.stored_rows(), 0.0, 0.0);
+        // Those on the packed codes take no time of their own, and run first.
+        let mut steps = BigVec::from_iter(
+            terms
+                .iter()
+                .zip(&conditions)
+                .map(|(term, &it)| (cost::time_of(term, gives_lanes), term, it)),
+        );
+        steps.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        for (each, term, condition) in steps {
+            time += rows * each;
+            executor +=
+                if term.is_quiet { 0.0 } else { rows * level.cost_of(condition.expr()).per_row };
+            rows *= level.selectivity(&[condition]);
+        }
+        // The executor would have to compute the outputs too, so lanes are never the slower way.
+        let with_outputs = |each: f64| {
+            let outputs = output.exprs().iter().map(|it| cost::time_of(&program.term(it), true));
+            time::EMIT.min(each + outputs.sum::<f64>())
+        };
+        time += rel.rows() * in_lanes.map_or(time::EMIT, with_outputs);
+
+        let state = State::of(rel, &table, &cached);
+        let work = Work { state, columns: own_tuple.iter().count(), time, executor };
+        Some(Self { rel, output, own_tuple, cached, gives_lanes, work })
+    }
+
+    pub fn path(&self, workers: usize) -> CustomPath<'a> {
+        let Self { rel, output, own_tuple, gives_lanes, .. } = *self;
+        let mut estimate = self.work.estimate(rel, workers);
+        if !gives_lanes {
+            estimate.startup += output.cost().startup;
+            estimate.total += output.cost().startup + output.cost().per_row * estimate.rows;
+        }
+        let (data, children) =
+            (ScanPlan { cached: self.cached.clone(), gives_lanes }, BigVec::new());
+        CustomPath::new::<CacheScan>(
+            rel,
+            Offer { data, own_tuple, output, children, estimate, workers },
+        )
+    }
 }

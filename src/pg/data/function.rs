@@ -36,11 +36,6 @@ impl Function {
         }
     }
 
-    pub fn is_strict(self) -> bool {
-        // SAFETY: as above.
-        unsafe { sys::func_strict(self.0) }
-    }
-
     pub fn is_leakproof(self) -> bool {
         // SAFETY: as above.
         unsafe { sys::get_func_leakproof(self.0) }
@@ -49,26 +44,6 @@ impl Function {
     pub fn name(self) -> Option<std::ffi::CString> {
         // SAFETY: the lookup returns null or a string.
         unsafe { sys::get_func_name(self.0).as_ref().map(|name| CStr::from_ptr(name).into()) }
-    }
-
-    /// Does what the executor does before it first runs an aggregate: it checks the user's right.
-    pub fn admit_aggregate(self) {
-        let right = sys::ACL_EXECUTE as sys::AclMode;
-        // SAFETY: as above.
-        unsafe {
-            #[cfg(feature = "pg15")]
-            let verdict = sys::pg_proc_aclcheck(self.0, sys::GetUserId(), right);
-            #[cfg(not(feature = "pg15"))]
-            let verdict =
-                sys::object_aclcheck(sys::ProcedureRelationId, self.0, sys::GetUserId(), right);
-            if verdict != sys::AclResult::ACLCHECK_OK {
-                let kind = sys::ObjectType::OBJECT_AGGREGATE;
-                sys::aclcheck_error(verdict, kind, sys::get_func_name(self.0));
-            }
-            if (&raw const sys::object_access_hook).read().is_some() {
-                sys::RunFunctionExecuteHook(self.0);
-            }
-        }
     }
 
     pub fn returns_xml(self) -> bool {

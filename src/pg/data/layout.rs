@@ -8,12 +8,9 @@ use bytemuck::pod_read_unaligned as read;
 
 use super::descriptor;
 use super::tuple::{HEADER, HEADER_WITH_NULLS, Tuple};
-use super::value::{EXTERNAL, Storage, Value};
+use super::value::{EXTERNAL, EXTERNAL_BYTES, Storage, Value};
 use crate::pg::ffi::sys;
 use crate::pg::relation::index::Index;
-
-/// A pointer to a value in a TOAST table, with its two bytes of header.
-const EXTERNAL_BYTES: usize = 2 + size_of::<sys::varatt_external>();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::pg) enum Shape {

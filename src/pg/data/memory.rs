@@ -204,11 +204,6 @@ impl Scratch {
         Self(Arena::new())
     }
 
-    /// One for a few hundred bytes.
-    pub(in crate::pg) fn small() -> Self {
-        Self(Arena::small())
-    }
-
     /// Frees what the previous call allocated, and runs `work` with the context current.
     #[inline(always)]
     pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {

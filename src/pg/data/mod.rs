@@ -9,6 +9,7 @@ pub mod order;
 pub mod range;
 pub mod row;
 pub mod tid;
+pub mod time;
 pub mod tuple;
 pub mod tuple_buffer;
 pub mod types;

@@ -48,9 +48,20 @@ pub fn clip_text(text: &[u8], limit: usize) -> &[u8] {
     &text[..length as usize]
 }
 
+pub fn is_enum(type_oid: Oid) -> bool {
+    // SAFETY: the lookup gives false for a type that does not exist.
+    unsafe { sys::type_is_enum(type_oid) }
+}
+
 pub fn database_is_utf8() -> bool {
     // SAFETY: this only reads a variable.
     unsafe { sys::GetDatabaseEncoding() == sys::pg_enc::PG_UTF8 as i32 }
+}
+
+/// Whether a match of bytes is always one of whole characters.
+pub fn database_matches_bytes() -> bool {
+    // SAFETY: this only reads a variable.
+    database_is_utf8() || unsafe { sys::pg_database_encoding_max_length() } == 1
 }
 
 pub fn database_encoding() -> Encoding {

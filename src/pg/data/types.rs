@@ -8,6 +8,7 @@ use bytemuck::pod_read_unaligned as read;
 
 use super::memory::Memory;
 use super::value::{Storage, Value, varlena_header};
+use crate::pg::Oid;
 use crate::pg::ffi::{bare, sys};
 
 impl<'a> Value<'a> {
@@ -21,32 +22,14 @@ impl<'a> Value<'a> {
             .expect("text has no zero byte")
     }
 
-    /// A numeric.
-    pub fn from_integer(memory: Memory<'a>, integer: i128) -> Self {
-        let digits = CString::new(integer.to_string()).expect("digits");
-        let (text, element, modifier) =
-            (digits.as_ptr().into(), sys::InvalidOid.into(), (-1).into());
-        // SAFETY: these are an input function's arguments, and this one returns a numeric.
+    /// An array of a type whose values are words of eight bytes.
+    pub fn from_words(memory: Memory<'a>, element: Oid, words: &[u64]) -> Self {
+        let (datums, count) = (words.as_ptr().cast::<sys::Datum>().cast_mut(), words.len() as i32);
+        // SAFETY: a datum is a word, and these are only read.
         memory.enter(|| unsafe {
-            let number = sys::DirectFunctionCall3Coll(
-                Some(bare::numeric_in),
-                sys::InvalidOid,
-                text,
-                element,
-                modifier,
-            );
-            Self::from_datum(number, Storage::Varlena)
-        })
-    }
-
-    /// A numeric, with the scale that the server's division chooses.
-    pub fn from_quotient(memory: Memory<'a>, dividend: i128, divisor: u64) -> Self {
-        let [a, b] = [dividend, divisor.into()].map(|it| Self::from_integer(memory, it).datum());
-        // SAFETY: the function takes two numerics, and returns one.
-        memory.enter(|| unsafe {
-            let quotient =
-                sys::DirectFunctionCall2Coll(Some(bare::numeric_div), sys::InvalidOid, a, b);
-            Self::from_datum(quotient, Storage::Varlena)
+            let array =
+                sys::construct_array(datums, count, element, 8, true, sys::TYPALIGN_DOUBLE as _);
+            Self::from_datum(array.into(), Storage::Varlena)
         })
     }
 

@@ -46,6 +46,10 @@ pub(in crate::pg) const COMPRESSED: u8 = 2;
 /// The first byte of a pointer to a value that is stored elsewhere.
 pub(in crate::pg) const EXTERNAL: u8 = 1;
 
+/// The second byte of one to a value in a TOAST table, and the length of that.
+const ON_DISK: u8 = sys::vartag_external::VARTAG_ONDISK as u8;
+pub(in crate::pg) const EXTERNAL_BYTES: usize = 2 + size_of::<sys::varatt_external>();
+
 pub(in crate::pg) fn varlena_header(payload: usize) -> [u8; VARLENA_HEADER] {
     (((VARLENA_HEADER + payload) as u32) << 2).to_ne_bytes()
 }
@@ -150,11 +154,12 @@ impl<'a> Value<'a> {
         unsafe { Self::from_datum(memory.place(value).into(), Storage::Fixed(size_of::<T>())) }
     }
 
-    /// The value that is passed by reference, and whose [`Self::stored`] bytes these start with.
+    /// The value that is passed by reference, and whose [`Self::in_row`] bytes these start with.
     #[inline(always)]
     pub fn stored_in(bytes: &'a [u8], storage: Storage) -> Self {
         let length = match (storage, bytes) {
             (Storage::Fixed(length), _) => Some(length),
+            (Storage::Varlena, &[EXTERNAL, ON_DISK, ..]) => Some(EXTERNAL_BYTES),
             (Storage::Varlena, &[first, ..]) if first & 1 == 1 => {
                 Some(usize::from(first >> 1)).filter(|_| first != EXTERNAL)
             }
@@ -311,6 +316,31 @@ impl<'a> Value<'a> {
             0.. => Some(self.fixed(length as usize)),
             -1 => self.stored_varlena().filter(|stored| stored[0] & 3 != COMPRESSED),
             _ => Some(self.c_string().to_bytes_with_nul()),
+        }
+    }
+
+    /// The same as a row has them, so also for a value that is compressed or in a TOAST table.
+    #[inline]
+    pub fn in_row(self) -> Option<&'a [u8]> {
+        let Self::Reference(Reference { length: -1, address, .. }) = self else {
+            return self.stored();
+        };
+        // SAFETY: the value is a varlena. A pointer to one has a second byte, which gives its length.
+        self.stored_varlena().or_else(|| unsafe {
+            (address.add(1).read() == ON_DISK)
+                .then(|| slice::from_raw_parts(address.as_ptr(), EXTERNAL_BYTES))
+        })
+    }
+
+    /// Lends out its [`Self::stored`] bytes, or those of a copy that is not toasted. `None` for a word.
+    #[inline]
+    pub fn with_plain<T>(self, read: impl FnOnce(Option<&[u8]>) -> T) -> T {
+        match self.stored() {
+            None if !matches!(self, Self::Word(_)) => {
+                let arena = Arena::new();
+                read(Value::unpacked(self, arena.memory()).stored())
+            }
+            stored => read(stored),
         }
     }
 

@@ -3,6 +3,7 @@
 pub mod ahead;
 pub mod copy;
 pub mod executor;
+pub mod hash_join;
 pub mod index_only;
 pub mod index_scan;
 pub mod input;

@@ -197,6 +197,23 @@ brisk_row_xmin(HeapTupleHeader row)
 	return HeapTupleHeaderGetXmin(row);
 }
 
+/* The transaction that has updated or deleted a row, or has tried to. */
+TransactionId
+brisk_row_remover(HeapTupleHeader row)
+{
+	if ((row->t_infomask & HEAP_XMAX_INVALID) || HEAP_XMAX_IS_LOCKED_ONLY(row->t_infomask))
+		return InvalidTransactionId;
+	return HeapTupleHeaderGetUpdateXid(row);
+}
+
+/* Asks the processor for what it takes to pin a shared buffer, and to read its page's header. */
+void
+brisk_expect_buffer(Buffer buffer)
+{
+	__builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
+	__builtin_prefetch(BufferGetPage(buffer));
+}
+
 bool
 brisk_collation_is_bytewise(Oid collation)
 {

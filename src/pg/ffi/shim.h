@@ -56,6 +56,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
+#include "optimizer/appendinfo.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -63,6 +64,7 @@
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
+#include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "parser/parse_coerce.h"
@@ -139,6 +141,8 @@ bool		brisk_needs_wal(Relation index);
 int			brisk_hash_page_usage(Relation index);
 Datum		brisk_attribute(IndexTuple tuple, int column, TupleDesc desc, bool *isnull);
 TransactionId brisk_row_xmin(HeapTupleHeader row);
+TransactionId brisk_row_remover(HeapTupleHeader row);
+void		brisk_expect_buffer(Buffer buffer);
 bool		brisk_collation_is_bytewise(Oid collation);
 void		brisk_count_index_scan(IndexScanDesc scan);
 void		brisk_count_probe(Relation index);
@@ -147,6 +151,10 @@ void		brisk_count_table_scan(Relation table);
 void		brisk_count_scanned_rows(Relation table, int count);
 bool		brisk_walk_expression(Node *node, bool (*visit) (Node *, void *), void *context);
 bool		brisk_walk_plan(PlanState *state, bool (*visit) (PlanState *, void *), void *context);
+
+/* exec/hash_join.c */
+double		brisk_hashed_rows(HashJoinState *join);
+void		brisk_visit_hashed(HashJoinState *join, int column, void (*visit) (Datum, void *), void *context);
 
 #include "btree/shim.h"
 #include "gin/shim.h"

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use super::chain::{Hook, Wrapper};
 use crate::pg::ffi::guard::guard;
 use crate::pg::ffi::{bare, sys};
-use crate::pg::plan::expr::Exprs;
+use crate::pg::plan::grouping::Aggregation;
 use crate::pg::plan::rel::Rel;
 
 /// The planning of each whole query.
@@ -32,13 +32,6 @@ pub struct Planning {
     /// Whether it is that of a declared cursor.
     pub is_for_cursor: bool,
     pub has_aggregates: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Aggregation<'a> {
-    pub input: Rel<'a>,
-    pub output: Rel<'a>,
-    pub having: Exprs<'a>,
 }
 
 unsafe extern "C-unwind" fn plan_query(
@@ -84,9 +77,8 @@ unsafe extern "C-unwind" fn on_stage(
             previous(root, stage, input, output, extra);
         }
         if stage == sys::UpperRelationKind::UPPERREL_GROUP_AGG {
-            let having = Exprs::new((*extra.cast::<sys::GroupPathExtraData>()).havingQual.cast());
-            let (input, output) = (Rel::new(root, input), Rel::new(root, output));
-            let aggregation = Aggregation { input, output, having };
+            let aggregation =
+                Aggregation::new(Rel::new(root, input), Rel::new(root, output), extra.cast());
             guard(|| AGGREGATIONS.subscribers.iter().for_each(|tell| tell(aggregation)));
         }
     }

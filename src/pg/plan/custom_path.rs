@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 
 use super::custom_scan::CustomScan;
 use super::expr::Exprs;
-use super::rel::{Rel, Restriction};
+use super::rel::{Output, Rel};
 use crate::pg::data::memory::hand_over;
 use crate::pg::ffi::guard::guard;
 use crate::pg::ffi::{list, sys};
@@ -19,11 +19,10 @@ pub struct Offer<'a, S: CustomScan> {
     pub data: S::Plan,
     /// What the node's own tuple holds. The output is computed from those.
     pub own_tuple: Exprs<'a>,
-    /// Conditions on that tuple, beside the relation's own restrictions.
-    pub conditions: Exprs<'a>,
+    pub output: Output<'a>,
     pub children: brisk_memory::BigVec<CustomPath<'a>>,
     pub estimate: Estimate,
-    /// Above zero if so many workers share the scan.
+    /// Above zero if so many workers share its rows: those of its table, or else of its children.
     pub workers: usize,
 }
 
@@ -41,14 +40,13 @@ struct WholePath {
     methods: sys::CustomPathMethods,
     data: *mut sys::String,
     own_tuple: *mut sys::List,
-    conditions: *mut sys::List,
 }
 
 pub struct CustomPath<'a>(*mut WholePath, PhantomData<Rel<'a>>);
 
 impl<'a> CustomPath<'a> {
     pub fn new<S: CustomScan>(rel: Rel<'a>, offer: Offer<'a, S>) -> Self {
-        let Offer { data, own_tuple, conditions, children, estimate, workers } = offer;
+        let Offer { data, own_tuple, output, children, estimate, workers } = offer;
         let data = CString::new(serde_json::to_vec(&data).expect("plain data")).expect("JSON");
         // SAFETY: the children are live paths. All that is made here lasts until the plan is made.
         rel.level.memory().enter(|| unsafe {
@@ -57,9 +55,9 @@ impl<'a> CustomPath<'a> {
                 type_: sys::NodeTag::T_CustomPath,
                 pathtype: sys::NodeTag::T_CustomScan,
                 parent: rel.raw,
-                pathtarget: rel.read(|rel| rel.reltarget),
+                pathtarget: output.0,
                 parallel_safe: rel.read(|rel| rel.consider_parallel) && are_children_safe,
-                parallel_aware: workers > 0,
+                parallel_aware: workers > 0 && children.is_empty(),
                 parallel_workers: workers as i32,
                 rows: sys::clamp_row_est(estimate.rows),
                 startup_cost: estimate.startup,
@@ -79,7 +77,6 @@ impl<'a> CustomPath<'a> {
                 },
                 data: sys::makeString(sys::pstrdup(data.as_ptr())),
                 own_tuple: own_tuple.0,
-                conditions: conditions.0,
             });
             (*whole).base.methods = &raw const (*whole).methods;
             Self(whole, PhantomData)
@@ -92,12 +89,17 @@ impl<'a> CustomPath<'a> {
         Estimate { rows: path.rows, startup: path.startup_cost, total: path.total_cost }
     }
 
+    pub(super) fn into_raw(self) -> *mut sys::Path {
+        self.0.cast()
+    }
+
     /// Lets it compete with its relation's other paths. The planner frees it if it loses.
     pub fn submit(self) {
-        let path = self.0.cast::<sys::Path>();
+        let path = self.into_raw();
         // SAFETY: the path is one for that relation, and is not used again.
         unsafe {
-            let add = if (*path).parallel_aware { sys::add_partial_path } else { sys::add_path };
+            let add =
+                if (*path).parallel_workers > 0 { sys::add_partial_path } else { sys::add_path };
             add((*path).parent, path);
         }
     }
@@ -114,23 +116,19 @@ unsafe extern "C-unwind" fn make_plan<S: CustomScan>(
     // SAFETY: the planner is the caller, with a path that was made above.
     unsafe {
         guard(|| {
-            let WholePath { base, data, own_tuple, conditions, .. } = &*path.cast::<WholePath>();
-            let [own, rest] = S::divide(Restriction::all_in(restrictions)).map(|some| {
-                sys::extract_actual_clauses(list::of_pointers(some.iter().map(|it| it.0)), false)
-            });
+            let WholePath { base, data, own_tuple, .. } = &*path.cast::<WholePath>();
             let mut plan = sys::CustomScan {
                 flags: base.flags,
                 methods: sys::GetCustomScanMethods(S::NAME.as_ptr(), false),
                 custom_plans: children,
                 custom_scan_tlist: sys::add_to_flat_tlist(null_mut(), *own_tuple),
                 custom_private: list::of_pointers([*data]),
-                custom_exprs: own,
+                custom_exprs: sys::extract_actual_clauses(restrictions, false),
                 ..Default::default()
             };
             plan.scan.scanrelid = (*rel).relid;
             plan.scan.plan.type_ = sys::NodeTag::T_CustomScan;
             plan.scan.plan.targetlist = output;
-            plan.scan.plan.qual = sys::list_concat(rest, *conditions);
             hand_over(plan).cast()
         })
     }

@@ -4,13 +4,13 @@ use std::ffi::{CStr, c_void};
 use std::ptr::{self, null_mut};
 use std::sync::atomic::AtomicU64;
 
-use brisk_memory::BigVec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::node::{Explanation, Node, OwnRow, passes};
-use super::rel::Restriction;
+use super::expr::Expr;
+use super::node::{Explanation, Node, OwnRow, start_row, without_jit};
 use crate::pg::data::memory;
+use crate::pg::exec::hash_join::JoinKey;
 use crate::pg::ffi::guard::guard;
 use crate::pg::ffi::{bare, list, sys};
 
@@ -27,21 +27,18 @@ pub trait CustomScan: 'static {
     type Plan: Serialize + DeserializeOwned;
     /// The node while the query `'q` runs.
     type State<'q>: ScanState<'q, Self::Plan>;
-
-    /// Divides its relation's restrictions into those that it tests itself, and those for the executor.
-    fn divide<'a>(all: impl Iterator<Item = Restriction<'a>>) -> [BigVec<Restriction<'a>>; 2] {
-        [BigVec::new(), all.collect()]
-    }
 }
 
 /// It is dropped with the query's memory, perhaps during an abort, so its `Drop` must not call the server.
 pub trait ScanState<'q, Plan>: Sized {
     /// Comes as the query starts, under the rights of the user who starts it.
     fn begin(node: Node<'q, Plan>) -> Self;
-    /// Sets the next row, if there is one. The executor then tests it, and computes the node's output.
+    /// Sets the next row, if there is one. The executor then computes the node's output.
     fn next_row<'s>(&'s mut self, shared: Option<&SharedWords>, row: &mut OwnRow<'s>) -> bool;
     fn restart(&mut self);
     fn end(&mut self) {}
+    /// Tells it that a row is of no use unless a join has a partner for one of its outputs.
+    fn take_join_key(&mut self, _output: Expr<'q>, _key: JoinKey<'q>) {}
     /// In the leader of a parallel scan, before the workers start. That may happen again.
     fn share(&self, _shared: &SharedWords) {}
     /// In each process, before what they share goes.
@@ -91,22 +88,43 @@ unsafe fn state_of<'a, 'q, S: CustomScan>(
     }
 }
 
+/// A node's state, if it is an `S`.
+///
+/// # Safety
+/// The node has begun, its query lasts for `'q`, and nothing else uses its state meanwhile.
+pub(in crate::pg) unsafe fn state_if<'a, 'q, S: CustomScan>(
+    node: *mut sys::PlanState,
+) -> Option<&'a mut S::State<'q>> {
+    let custom = node.cast::<sys::CustomScanState>();
+    // SAFETY: as the caller promises. The tag gives the node's type, and the name who has made it.
+    unsafe {
+        ((*node).type_ == sys::NodeTag::T_CustomScanState
+            && CStr::from_ptr((*(*custom).methods).CustomName) == S::NAME)
+            .then(|| state_of::<S>(custom).0)
+    }
+}
+
 /// The children of a node, which that drives itself and never asks for a row.
 pub struct Children<'q>(*mut sys::List, std::marker::PhantomData<Node<'q, ()>>);
 
 impl<'q> Children<'q> {
-    /// Lends out each child, which is a `C`. `drive` returns how many rows it took, for EXPLAIN.
-    pub fn for_each<C: CustomScan>(&mut self, mut drive: impl FnMut(&mut C::State<'q>) -> u64) {
+    /// Lends out a child, which is a `C`, with what it shares. `None` if there is none with that number. `drive`
+    /// returns how many rows it took, for EXPLAIN.
+    pub fn drive<C: CustomScan>(
+        &mut self,
+        number: usize,
+        drive: impl FnOnce(&mut C::State<'q>, Option<&SharedWords>) -> u64,
+    ) -> Option<()> {
         // SAFETY: each child has begun, and is checked to be of that kind. Only its parent uses it.
         unsafe {
-            for child in list::pointers::<sys::CustomScanState>(self.0) {
-                let is_custom = (*child).ss.ps.type_ == sys::NodeTag::T_CustomScanState;
-                assert!(is_custom && CStr::from_ptr((*(*child).methods).CustomName) == C::NAME);
-                let clock = (*child).ss.ps.instrument.as_mut().map(ptr::from_mut);
-                clock.into_iter().for_each(|clock| sys::InstrStartNode(clock));
-                let rows = drive(state_of::<C>(child).0);
-                clock.into_iter().for_each(|clock| sys::InstrStopNode(clock, rows as f64));
-            }
+            let child = list::pointers_from::<sys::PlanState>(self.0, number).next()?;
+            assert!(state_if::<C>(child).is_some());
+            let clock = (*child).instrument.as_mut().map(ptr::from_mut);
+            clock.into_iter().for_each(|clock| sys::InstrStartNode(clock));
+            let (state, shared) = state_of::<C>(child.cast());
+            let rows = drive(state, shared);
+            clock.into_iter().for_each(|clock| sys::InstrStopNode(clock, rows as f64));
+            Some(())
         }
     }
 }
@@ -158,11 +176,9 @@ unsafe extern "C-unwind" fn begin<S: CustomScan>(
     unsafe {
         guard(|| {
             let plan = &*(*node).ss.ps.plan.cast::<sys::CustomScan>();
-            // This checks the rights to the functions that they call, as for any other scan.
-            sys::ExecInitQual(plan.custom_exprs, node.cast());
             let children =
                 list::pointers(plan.custom_plans).map(|plan| sys::ExecInitNode(plan, query, flags));
-            (*node).custom_ps = list::of_pointers(children);
+            (*node).custom_ps = without_jit(query, || list::of_pointers(children));
             let state = S::State::begin(Node::new(node));
             (*node.cast::<WholeNode>()).state = memory::attach((*query).es_query_cxt, state).cast();
         })
@@ -180,20 +196,14 @@ unsafe extern "C-unwind" fn next_row<S: CustomScan>(
             let ((state, shared), mut row) = (state_of::<S>(node), OwnRow::new(scan));
             state.next_row(shared, &mut row) && row.is_set()
         };
-        while guard(advance) {
-            if (*scan).ps.qual.is_null() && (*scan).ps.ps_ProjInfo.is_null() {
-                return (*scan).ss_ScanTupleSlot;
-            }
-            if passes(scan) {
-                let projection = (*scan).ps.ps_ProjInfo;
-                return if projection.is_null() {
-                    (*scan).ss_ScanTupleSlot
-                } else {
-                    bare::ExecProject(projection)
-                };
+        match (guard(advance), (*scan).ps.ps_ProjInfo) {
+            (false, _) => null_mut(),
+            (true, projection) if projection.is_null() => (*scan).ss_ScanTupleSlot,
+            (true, projection) => {
+                start_row(scan);
+                bare::ExecProject(projection)
             }
         }
-        null_mut()
     }
 }
 

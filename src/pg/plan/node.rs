@@ -6,12 +6,11 @@ use std::marker::PhantomData;
 use std::ptr::null_mut;
 
 use serde::de::DeserializeOwned;
-use smallvec::SmallVec;
 
-use super::expr::{Expr, Exprs, OperatorCall, View};
+use super::expr::{Expr, Exprs, View};
 use crate::pg::Oid;
 use crate::pg::data::descriptor;
-use crate::pg::data::memory::{self, Memory, Scratch};
+use crate::pg::data::memory::{self, Memory};
 use crate::pg::data::tid::Tid;
 use crate::pg::data::value::{Storage, Value};
 use crate::pg::ffi::guard::pg_guard_ffi_boundary;
@@ -64,7 +63,13 @@ impl<'q, Plan> Node<'q, Plan> {
         unsafe { Exprs::of_targets(self.plan().custom_scan_tlist) }
     }
 
-    /// The conditions that it tests itself. Their columns are those of its own tuple.
+    /// What it hands to its parent. Their columns are those of its own tuple.
+    pub fn outputs(&self) -> impl Iterator<Item = Expr<'q>> + use<'q, Plan> {
+        // SAFETY: that is a target list.
+        unsafe { Exprs::of_targets(self.plan().scan.plan.targetlist) }
+    }
+
+    /// Its relation's restrictions, in the order in which a sequential scan would test them. It must do that itself.
     pub fn own_conditions(&self) -> Exprs<'q> {
         // SAFETY: that is a list of expressions.
         unsafe { Exprs::new(self.plan().custom_exprs) }
@@ -120,71 +125,54 @@ impl<'q, Plan> Node<'q, Plan> {
         }
     }
 
-    /// Whether any condition is left to the executor.
-    #[inline]
-    pub fn has_other_conditions(&self) -> bool {
-        // SAFETY: the node is live.
-        unsafe { !(*self.raw).ss.ps.qual.is_null() }
-    }
-
-    /// Tests a row against those, which `fill` sets.
-    pub fn passes<'r>(&self, fill: impl FnOnce(&mut OwnRow<'r>)) -> bool {
-        // SAFETY: the node is live, and its row is emptied before the values go.
-        unsafe {
-            let mut row = OwnRow::new(self.raw.cast());
-            fill(&mut row);
-            let is_passing = row.is_set() && pg_guard_ffi_boundary(|| passes(self.raw.cast()));
-            OwnRow::new(self.raw.cast());
-            is_passing
-        }
-    }
-
-    /// Prepares an expression of the plan that reads no column.
+    /// Prepares an expression of the plan, and checks the user's rights to its functions.
     pub fn prepare(&self, expr: Expr<'q>) -> Computation<'q> {
-        assert!(!expr.contains(|part| matches!(part.view(), View::Column(_))));
         // SAFETY: the expression is one of this node's plan.
-        let state = self
-            .memory()
-            .enter(|| unsafe { sys::ExecInitExpr(expr.raw().cast(), self.raw.cast()) });
-        Computation { expr, state, query: self.query(), room: None, value: None, copy: None }
-    }
-
-    /// Prepares an operator of the plan, which is strict and returns a boolean.
-    pub fn prepare_test(&self, call: OperatorCall<'q>) -> OperatorTest<'q> {
-        let mut function = sys::FmgrInfo::default();
-        // SAFETY: a plan's operators have their functions, and the node lasts for the query.
-        unsafe {
-            sys::fmgr_info_cxt((*call.raw).opfuncid, &mut function, self.memory().raw());
-            function.fn_expr = call.raw.cast();
-            OperatorTest { function, collation: (*call.raw).inputcollid, call, storages: None }
-        }
+        let state = self.memory().enter(|| unsafe {
+            without_jit(self.query(), || sys::ExecInitExpr(expr.raw().cast(), self.raw.cast()))
+        });
+        let mut columns = Vec::new();
+        expr.walk(|part| {
+            if let View::Column(column) = part.view() {
+                let place = column.number as usize - 1;
+                columns.extend((!columns.contains(&place)).then_some(place));
+            }
+            true
+        });
+        Computation { node: self.raw, state, storage: expr.storage(), columns, query: PhantomData }
     }
 }
 
-/// Whether a node's own tuple passes the conditions that are left to the executor.
+/// Runs `work` so that the expressions which it prepares are not compiled. Most of ours never run.
 ///
 /// # Safety
-/// The tuple is set, and an error may jump over this frame.
-#[inline]
-pub(super) unsafe fn passes(scan: *mut sys::ScanState) -> bool {
+/// The query is live. After an error it is not used again.
+pub(super) unsafe fn without_jit<T>(query: *mut sys::EState, work: impl FnOnce() -> T) -> T {
     // SAFETY: as the caller promises.
     unsafe {
-        let (context, conditions) = ((*scan).ps.ps_ExprContext, (*scan).ps.qual);
+        let flags = std::mem::take(&mut (*query).es_jit_flags);
+        let result = work();
+        (*query).es_jit_flags = flags;
+        result
+    }
+}
+
+/// Frees what was computed for a node's last row, and returns the context for its next.
+///
+/// # Safety
+/// The node is live, and an error may jump over this frame.
+#[inline]
+pub(super) unsafe fn start_row(scan: *mut sys::ScanState) -> *mut sys::ExprContext {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let context = (*scan).ps.ps_ExprContext;
         bare::brisk_check_for_interrupts();
         if memory::is_in_use((*context).ecxt_per_tuple_memory) {
             bare::MemoryContextReset((*context).ecxt_per_tuple_memory);
         }
         (*context).ecxt_scantuple = (*scan).ss_ScanTupleSlot;
-        let is_passing = conditions.is_null() || bare::ExecQual(conditions, context);
-        if let Some(counts) = (*scan).ps.instrument.as_mut().filter(|_| !is_passing) {
-            counts.nfiltered1 += 1.0;
-        }
-        is_passing
+        context
     }
-}
-
-fn storage_of(expr: Expr) -> Storage {
-    Storage::of_type(expr.base_type()).expect("a plan's expression has a real type")
 }
 
 /// A node's own tuple, whose values last for `'r`.
@@ -249,106 +237,35 @@ impl<'r> OwnRow<'r> {
     }
 }
 
-/// An expression that reads no column, and its latest value.
+/// An expression of a node's plan that is ready to run.
 pub struct Computation<'q> {
-    expr: Expr<'q>,
+    node: *mut sys::CustomScanState,
     state: *mut sys::ExprState,
-    query: *mut sys::EState,
-    /// Made on first use.
-    room: Option<(*mut sys::ExprContext, Storage)>,
-    value: Option<sys::Datum>,
-    /// Holds a copy of what that points to, since a parameter's value may go at any time.
-    copy: Option<Scratch>,
+    storage: Storage,
+    /// The places in the node's own tuple that it reads.
+    pub columns: Vec<usize>,
+    query: PhantomData<Cell<&'q ()>>,
 }
 
 impl Computation<'_> {
-    pub fn compute(&mut self) {
-        let mut is_null = false;
-        // SAFETY: the query is running, and the result is one of the expression's type.
+    /// Lends out its result, for a row with these values in its columns. This empties the node's own tuple.
+    #[inline]
+    pub fn run<'r, T>(
+        &self,
+        mut value_of: impl FnMut(usize) -> Option<Value<'r>>,
+        read: impl FnOnce(Option<Value>) -> T,
+    ) -> T {
+        let (scan, mut is_null) = (self.node.cast(), false);
+        // SAFETY: the node is live, and its row is emptied before the values go. The result is one of the
+        // expression's type, and lasts until the node's next row.
         unsafe {
-            let first = || (sys::CreateExprContext(self.query), storage_of(self.expr));
-            let (context, storage) = *self.room.get_or_insert_with(first);
-            self.value = None;
-            sys::ReScanExprContext(context);
-            let datum = sys::ExecEvalExprSwitchContext(self.state, context, &mut is_null);
-            let length = match storage {
-                _ if is_null => return,
-                Storage::Word => None,
-                _ if matches!(self.expr.view(), View::Constant) => None,
-                Storage::Fixed(length) => Some(length as i32),
-                Storage::Varlena => Some(-1),
-                Storage::CString => Some(-2),
-            };
-            let copy = |length| {
-                self.copy
-                    .get_or_insert_with(Scratch::small)
-                    .run(|| sys::datumCopy(datum, false, length))
-            };
-            self.value = Some(length.map_or(datum, copy));
-        }
-    }
-
-    /// `None` for NULL, and until it has been computed.
-    #[inline]
-    pub fn value(&self) -> Option<Value<'_>> {
-        let (_, storage) = self.room?;
-        // SAFETY: the copy lasts until the next is made.
-        self.value.map(|datum| unsafe { Value::from_datum(datum, storage) })
-    }
-}
-
-/// An operator that is strict and returns a boolean.
-pub struct OperatorTest<'q> {
-    function: sys::FmgrInfo,
-    collation: Oid,
-    call: OperatorCall<'q>,
-    /// Those of its operands, which are looked up on first use.
-    storages: Option<[Storage; 2]>,
-}
-
-impl OperatorTest<'_> {
-    /// Clears the mask for each value that fails. The values are the operand on that `side`, and those that
-    /// the mask lacks are not asked for. May allocate in the current memory context.
-    #[inline]
-    pub fn keep<'v>(
-        &mut self,
-        (side, other): (usize, Value),
-        mask: &mut [u8],
-        mut value_at: impl FnMut(usize) -> Value<'v>,
-    ) {
-        /// So many calls share a guard.
-        const AT_ONCE: usize = 256;
-        #[repr(C)]
-        struct TwoArguments(sys::FunctionCallInfoBaseData, [sys::NullableDatum; 2]);
-
-        let storages = *self.storages.get_or_insert_with(|| self.call.operands.map(storage_of));
-        let other = sys::NullableDatum { value: other.datum_as(storages[1 - side]), isnull: false };
-        let function = self.function.fn_addr.expect("a function has an address");
-        let header = sys::FunctionCallInfoBaseData {
-            flinfo: &mut self.function,
-            fncollation: self.collation,
-            nargs: 2,
-            ..Default::default()
-        };
-        let (mut call, mut values) =
-            (TwoArguments(header, [other; 2]), SmallVec::<[_; AT_ONCE]>::new());
-        let call = &raw mut call;
-        for (first, mask) in (0..).step_by(AT_ONCE).zip(mask.chunks_mut(AT_ONCE)) {
-            let selected = (first..).zip(&*mask).filter(|(_, mask)| **mask != 0);
-            values.clear();
-            values.extend(selected.map(|(row, _)| value_at(row).datum_as(storages[side])));
-            // SAFETY: these are the function's arguments. The loop cannot panic, and holds nothing to drop.
-            unsafe {
-                pg_guard_ffi_boundary(|| {
-                    for (mask, &value) in mask.iter_mut().filter(|mask| **mask != 0).zip(&values) {
-                        ((*call).1, (*call).0.isnull) = ([other; 2], false);
-                        (*call).1[side & 1].value = value;
-                        if function(call.cast()).value() == 0 || (*call).0.isnull {
-                            *mask = 0;
-                        }
-                    }
-                });
-            }
+            OwnRow::new(scan)
+                .set(|at| if self.columns.contains(&at) { value_of(at) } else { None });
+            let datum = pg_guard_ffi_boundary(|| {
+                bare::ExecEvalExprSwitchContext(self.state, start_row(scan), &mut is_null)
+            });
+            OwnRow::new(scan);
+            read((!is_null).then(|| Value::from_datum(datum, self.storage)))
         }
     }
 }
@@ -366,12 +283,12 @@ impl Explanation {
         unsafe { (*self.output).analyze }
     }
 
-    /// Shows the conditions that the node tests itself, if it has any.
-    pub fn own_conditions(&self, label: &CStr) {
+    /// Shows some of the node's conditions, unless that is none.
+    pub fn conditions<'a>(&self, label: &CStr, conditions: impl Iterator<Item = Expr<'a>>) {
+        let conditions = list::of_pointers(conditions.map(Expr::raw));
         // SAFETY: as above.
         unsafe {
             let (plan, output) = ((*self.node).ss.ps.plan, &*self.output);
-            let conditions = (*plan.cast::<sys::CustomScan>()).custom_exprs;
             if !conditions.is_null() {
                 let names = sys::set_deparse_context_plan(output.deparse_cxt, plan, self.ancestors);
                 let text = sys::deparse_expression(

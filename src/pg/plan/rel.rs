@@ -10,15 +10,22 @@ use crate::pg::ffi::{list, sys};
 use crate::pg::relation::handle::Held;
 use crate::pg::relation::table::Table;
 
-/// The planner's costs of handling a row and of calling an operator.
+/// The planner's costs of handling a row, of calling an operator, and of starting workers.
 pub struct UnitCosts {
     pub row: f64,
     pub operator: f64,
+    pub workers: f64,
 }
 
 pub fn unit_costs() -> UnitCosts {
     // SAFETY: settings are only written by this thread.
-    unsafe { UnitCosts { row: sys::cpu_tuple_cost, operator: sys::cpu_operator_cost } }
+    unsafe {
+        UnitCosts {
+            row: sys::cpu_tuple_cost,
+            operator: sys::cpu_operator_cost,
+            workers: sys::parallel_setup_cost,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +49,35 @@ pub struct QueryLevel<'a>(pub(super) *mut sys::PlannerInfo, PhantomData<&'a sys:
 pub struct Rel<'a> {
     pub level: QueryLevel<'a>,
     pub(super) raw: *mut sys::RelOptInfo,
+}
+
+/// The expressions that a path hands on.
+#[derive(Clone, Copy)]
+pub struct Output<'a>(pub(super) *mut sys::PathTarget, PhantomData<Expr<'a>>);
+
+impl<'a> Output<'a> {
+    /// # Safety
+    /// The target lasts for `'a`, and does not change.
+    pub(super) unsafe fn new(target: *mut sys::PathTarget) -> Self {
+        Self(target, PhantomData)
+    }
+
+    pub fn exprs(self) -> Exprs<'a> {
+        // SAFETY: a target has a list of expressions.
+        unsafe { Exprs::new((*self.0).exprs) }
+    }
+
+    /// That of computing them.
+    pub fn cost(self) -> RowCost {
+        // SAFETY: the struct is live.
+        unsafe { (*self.0).cost.into() }
+    }
+
+    /// In bytes, on average.
+    pub fn width(self) -> f64 {
+        // SAFETY: as above.
+        unsafe { (*self.0).width.into() }
+    }
 }
 
 /// A condition on one relation.
@@ -69,12 +105,12 @@ impl<'a> Restriction<'a> {
 }
 
 impl<'a> QueryLevel<'a> {
-    fn root(self) -> &'a sys::PlannerInfo {
+    pub(super) fn root(self) -> &'a sys::PlannerInfo {
         // SAFETY: the planner waits for us. What we have it do changes none of the fields read here.
         unsafe { &*self.0 }
     }
 
-    fn query(self) -> &'a sys::Query {
+    pub(super) fn query(self) -> &'a sys::Query {
         // SAFETY: as above.
         unsafe { &*self.root().parse }
     }
@@ -88,6 +124,11 @@ impl<'a> QueryLevel<'a> {
     /// How many rows a LIMIT or an EXISTS is expected to take, if the planner knows.
     pub fn wanted_rows(self) -> Option<f64> {
         Some(self.root().tuple_fraction).filter(|&rows| rows >= 1.0)
+    }
+
+    /// Whether a LIMIT, an EXISTS or a cursor may take only some of its rows.
+    pub fn may_stop_early(self) -> bool {
+        self.root().tuple_fraction > 0.0 || !self.query().limitCount.is_null()
     }
 
     /// Whether it groups, with GROUP BY or with grouping sets.
@@ -124,17 +165,23 @@ impl<'a> QueryLevel<'a> {
         }
     }
 
-    pub fn cost_of(self, exprs: Exprs<'a>) -> RowCost {
+    pub fn cost_of(self, expr: Expr<'a>) -> RowCost {
         let mut cost = sys::QualCost::default();
-        // SAFETY: the list is one of expressions.
-        unsafe { sys::cost_qual_eval(&mut cost, exprs.0, self.0) };
+        // SAFETY: it is an expression.
+        unsafe { sys::cost_qual_eval_node(&mut cost, expr.raw(), self.0) };
         cost.into()
     }
 
-    /// What it costs to test them all.
-    pub fn cost_of_tests(self, tests: &[Restriction<'a>]) -> RowCost {
-        // SAFETY: the server takes restrictions for expressions here, and remembers their costs.
-        self.cost_of(unsafe { Exprs::new(list::of_pointers(tests.iter().map(|test| test.0))) })
+    /// An output of these expressions, each with its number in the query's GROUP BY or else zero.
+    pub fn output_of(self, exprs: impl IntoIterator<Item = (Expr<'a>, u32)>) -> Output<'a> {
+        // SAFETY: the target is new, and lasts until the plan is made.
+        self.memory().enter(|| unsafe {
+            let target = sys::create_empty_pathtarget();
+            for (expr, number) in exprs {
+                sys::add_column_to_pathtarget(target, expr.raw().cast(), number);
+            }
+            Output::new(sys::set_pathtarget_cost_width(self.0, target))
+        })
     }
 
     /// The share of rows that pass them all.
@@ -213,26 +260,57 @@ impl<'a> Rel<'a> {
         self.read(|rel| rel.pages.into())
     }
 
-    /// The share of its blocks that are all-visible.
-    pub fn all_visible(self) -> f64 {
-        self.read(|rel| rel.allvisfrac)
-    }
-
-    /// That of a sequential read in its tablespace.
-    pub fn page_cost(self) -> f64 {
-        let mut cost = 0.0;
-        // SAFETY: the struct is live, and the other cost is not asked for.
-        unsafe { sys::get_tablespace_page_costs((*self.raw).reltablespace, null_mut(), &mut cost) };
-        cost
-    }
-
-    /// What the later steps need of it, and what that costs to compute.
-    pub fn output(self) -> (Exprs<'a>, RowCost) {
-        // SAFETY: a relation has a target, which is a list of expressions.
+    /// Those of a sequential and of a random read in its tablespace.
+    pub fn page_costs(self) -> [f64; 2] {
+        let (mut sequential, mut random) = (0.0, 0.0);
+        // SAFETY: the struct is live.
         unsafe {
-            let target = &*(*self.raw).reltarget;
-            (Exprs::new(target.exprs), target.cost.into())
+            sys::get_tablespace_page_costs((*self.raw).reltablespace, &mut random, &mut sequential)
+        };
+        [sequential, random]
+    }
+
+    /// That of testing a row against its restrictions.
+    pub fn restrictions_cost(self) -> RowCost {
+        self.read(|rel| rel.baserestrictcost.into())
+    }
+
+    /// What the later steps need of it.
+    pub fn output(self) -> Output<'a> {
+        // SAFETY: a relation has a target.
+        unsafe { Output::new((*self.raw).reltarget) }
+    }
+
+    /// What an expression on a partitioned table is for this partition of it.
+    pub fn translate(self, expr: Expr<'a>, table: Self) -> Expr<'a> {
+        if self.raw == table.raw {
+            return expr;
         }
+        #[cfg(feature = "pg15")]
+        let [partition, table] = [self, table].map(|it| it.read(|rel| rel.relids));
+        #[cfg(not(feature = "pg15"))]
+        let [partition, table] = [self.raw, table.raw];
+        // SAFETY: the server raises an error unless the one lies under the other.
+        self.level.memory().enter(|| unsafe {
+            Expr::new(sys::adjust_appendrel_attrs_multilevel(
+                self.level.0,
+                expr.raw(),
+                partition,
+                table,
+            ))
+        })
+    }
+
+    /// That of the cheapest way to all its rows that the planner has found.
+    pub fn least_cost(self) -> Option<f64> {
+        // SAFETY: the relation has a list of paths, the cheapest first.
+        let paths = unsafe { list::pointers::<sys::Path>((*self.raw).pathlist).map(|it| &*it) };
+        paths.filter(|path| path.param_info.is_null()).map(|path| path.total_cost).next()
+    }
+
+    /// Whether its rows may be made in parallel workers.
+    pub fn is_parallel_safe(self) -> bool {
+        self.read(|rel| rel.consider_parallel)
     }
 
     pub fn restrictions(self) -> impl Iterator<Item = Restriction<'a>> {

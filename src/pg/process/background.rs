@@ -19,8 +19,8 @@ const TABLE_LOCK: sys::LOCKMODE = Lock::Select as sys::LOCKMODE;
 const INDEX_LOCK: sys::LOCKMODE = Lock::Insert as sys::LOCKMODE;
 
 thread_local! {
-    /// In a worker that is at a job on an index, the table and the index.
-    static OPENED: Cell<Option<[Oid; 2]>> = const { Cell::new(None) };
+    /// In a worker that is at a job on a table, the relations that it has locked.
+    static OPENED: Cell<Option<[(Oid, sys::LOCKMODE); 2]>> = const { Cell::new(None) };
 }
 
 /// A kind of worker, as [`export_job`] declares it. `J` is what it is given.
@@ -31,10 +31,15 @@ pub struct Job<J> {
 }
 
 #[derive(Clone, Copy)]
-pub struct OnIndex {
+pub struct OnTable {
     database: Oid,
     database_owner: Oid,
     table: Oid,
+}
+
+#[derive(Clone, Copy)]
+pub struct OnIndex {
+    job: OnTable,
     index: Oid,
 }
 
@@ -54,7 +59,7 @@ impl<J: Copy> Job<J> {
         const { assert!(size_of::<J>() <= sys::BGW_EXTRALEN as usize) };
         let mut worker = sys::BackgroundWorker {
             bgw_flags: (sys::BGWORKER_SHMEM_ACCESS | flags) as i32,
-            bgw_start_time: sys::BgWorkerStartTime::BgWorkerStart_RecoveryFinished,
+            bgw_start_time: sys::BgWorkerStartTime::BgWorkerStart_ConsistentState,
             bgw_restart_time: sys::BGW_NEVER_RESTART,
             ..Default::default()
         };
@@ -106,10 +111,99 @@ fn database_owner() -> Oid {
         .expect("our database exists")
 }
 
+impl OnTable {
+    fn new(table: &Table) -> Self {
+        Self { database: session::database(), database_owner: database_owner(), table: table.oid() }
+    }
+
+    /// # Safety
+    /// This process is a worker that has accepted its job, and is in no database yet.
+    unsafe fn connect(self) -> Connection {
+        // SAFETY: as the caller promises. `DROP DATABASE WITH (FORCE)` needs the right to end us from the moment
+        // that we are in it. This field names the role that may signal us. It gives us no rights, and takes none.
+        unsafe {
+            (*sys::MyProc).roleId = self.database_owner;
+            let flags = sys::BGWORKER_BYPASS_ALLOWCONN;
+            sys::BackgroundWorkerInitializeConnectionByOid(self.database, sys::InvalidOid, flags);
+        }
+        Connection(())
+    }
+}
+
+/// A worker's connection to its database, between two transactions.
+pub struct Connection(());
+
+impl Connection {
+    /// Lends out a table in a transaction of its own, as its owner. It waits for no lock, and returns `None` if the
+    /// table or the index is gone or locked.
+    fn transact<T>(
+        &mut self,
+        table: Oid,
+        index: Option<Oid>,
+        work: impl FnOnce(&Table) -> T,
+    ) -> Option<T> {
+        let locks = [(table, TABLE_LOCK), index.map_or((table, TABLE_LOCK), |it| (it, INDEX_LOCK))];
+        // SAFETY: this is the sequence that the server asks of a worker. Each relation is locked, the
+        // table first as everywhere, before it is checked and opened.
+        unsafe {
+            sys::StartTransactionCommand();
+            (*sys::MyProc).roleId = database_owner();
+            // Its writes add no row, so they can conflict with nothing.
+            sys::XactIsoLevel = sys::XACT_READ_COMMITTED as i32;
+            let is_there = locks
+                .iter()
+                .all(|&(relation, mode)| sys::ConditionalLockRelationOid(relation, mode))
+                && !sys::get_rel_name(table).is_null()
+                && index.is_none_or(|index| sys::IndexGetRelation(index, true) == table);
+            let result = is_there.then(|| {
+                sys::PushActiveSnapshot(sys::GetTransactionSnapshot());
+                let table = Table::open_locked(table);
+                OPENED.set(Some(locks));
+                let result = as_owner_of(&table, || work(&table));
+                OPENED.set(None);
+                sys::PopActiveSnapshot();
+                result
+            });
+            sys::CommitTransactionCommand();
+            result
+        }
+    }
+
+    pub fn with_table<T>(&mut self, table: Oid, work: impl FnOnce(&Table) -> T) -> Option<T> {
+        self.transact(table, None, work)
+    }
+
+    /// Leaves the processor to all other processes that want it. To wait long for the lock on a catalog is an error
+    /// from now on, which comes before anyone else would find a deadlock.
+    pub fn give_way(&self) {
+        let (context, source) = (sys::GucContext::PGC_SUSET, sys::GucSource::PGC_S_OVERRIDE);
+        // SAFETY: both strings are constants.
+        unsafe {
+            libc::nice(10);
+            sys::SetConfigOption(c"lock_timeout".as_ptr(), c"20ms".as_ptr(), context, source);
+        }
+    }
+}
+
+impl Job<OnTable> {
+    pub fn start(&self, table: &Table) -> bool {
+        self.launch(sys::BGWORKER_BACKEND_DATABASE_CONNECTION, OnTable::new(table))
+    }
+
+    /// # Safety
+    /// This process is a worker that [`Self::start`] asked for.
+    pub unsafe fn run(work: fn(&mut Connection, Oid)) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let job = Self::accept(bare::die);
+            work(&mut job.connect(), job.table);
+        }
+    }
+}
+
 impl Job<OnIndex> {
     pub fn start(&self, table: &Table, index: &Index) -> bool {
-        let (database, database_owner) = (session::database(), database_owner());
-        let job = OnIndex { database, database_owner, table: table.oid(), index: index.oid() };
+        let job = OnIndex { job: OnTable::new(table), index: index.oid() };
         self.launch(sys::BGWORKER_BACKEND_DATABASE_CONNECTION, job)
     }
 
@@ -119,59 +213,32 @@ impl Job<OnIndex> {
     /// # Safety
     /// This process is a worker that [`Self::start`] asked for.
     pub unsafe fn run(work: fn(&Index) -> bool) {
-        // SAFETY: this is the sequence that the server asks of a worker. Each relation is locked, the
-        // table first as everywhere, before it is opened and checked.
+        // SAFETY: as the caller promises. The index is locked and checked before it is opened.
         unsafe {
-            let job = Self::accept(bare::die);
-            // `DROP DATABASE WITH (FORCE)` needs the right to end us from the moment that we are in it.
-            // This field names the role that may signal us. It gives us no rights, and takes none.
-            (*sys::MyProc).roleId = job.database_owner;
-            sys::BackgroundWorkerInitializeConnectionByOid(
-                job.database,
-                sys::InvalidOid,
-                sys::BGWORKER_BYPASS_ALLOWCONN,
-            );
-            let mut goes_on = true;
-            while std::mem::take(&mut goes_on) {
-                sys::StartTransactionCommand();
-                (*sys::MyProc).roleId = database_owner();
-                // Its writes add no row, so they can conflict with nothing.
-                sys::XactIsoLevel = sys::XACT_READ_COMMITTED as i32;
-                if sys::ConditionalLockRelationOid(job.table, TABLE_LOCK)
-                    && sys::ConditionalLockRelationOid(job.index, INDEX_LOCK)
-                    && sys::IndexGetRelation(job.index, true) == job.table
-                {
-                    sys::PushActiveSnapshot(sys::GetTransactionSnapshot());
-                    let (table, index) =
-                        (Table::open_locked(job.table), Held::open_locked(job.index, Index::new));
-                    OPENED.set(Some([job.table, job.index]));
-                    goes_on = as_owner_of(&table, || work(&index));
-                    OPENED.set(None);
-                    sys::PopActiveSnapshot();
-                }
-                sys::CommitTransactionCommand();
-            }
+            let OnIndex { job, index } = Self::accept(bare::die);
+            let mut connection = job.connect();
+            let step = |_: &Table| work(&Held::open_locked(index, Index::new));
+            while connection.transact(job.table, Some(index), step) == Some(true) {}
         }
     }
 }
 
-/// Whether this process is a worker with a job on an index.
+/// Whether this process is a worker that is at a job on a table.
 #[inline]
-pub fn has_index_job() -> bool {
+pub fn has_table_job() -> bool {
     OPENED.get().is_some()
 }
 
-/// In such a worker, exits if a command waits for one of its locks, or wants to drop, rename, move or copy
-/// its database. Elsewhere, and while a page is locked, it does nothing.
+/// In such a worker, exits if a command waits for one of its locks, or wants to drop, rename,
+/// move or copy its database. Elsewhere, and while a page is locked, it does nothing.
 pub fn leave_if_awaited() {
-    let Some([table, index]) = OPENED.get() else { return };
+    let Some(locks) = OPENED.get() else { return };
     // SAFETY: a job runs in a transaction, which the exit aborts. It may exit wherever a signal could
     // have made it.
     unsafe {
         if sys::InterruptHoldoffCount == 0
             && (sys::brisk_is_database_claimed()
-                || is_awaited(table, TABLE_LOCK)
-                || is_awaited(index, INDEX_LOCK))
+                || locks.iter().any(|&(relation, mode)| is_awaited(relation, mode)))
         {
             sys::proc_exit(0);
         }

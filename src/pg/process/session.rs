@@ -131,6 +131,12 @@ pub fn work_mem() -> usize {
     unsafe { sys::work_mem as usize * 1024 }
 }
 
+/// What a hash table may take.
+pub fn hash_mem() -> usize {
+    // SAFETY: this only reads settings.
+    unsafe { sys::get_hash_memory_limit() }
+}
+
 pub fn maintenance_work_mem() -> usize {
     // SAFETY: settings are only written by this thread.
     unsafe { sys::maintenance_work_mem as usize * 1024 }

@@ -13,6 +13,14 @@ impl Snapshot {
         Self(unsafe { sys::RegisterSnapshot(sys::GetTransactionSnapshot()) })
     }
 
+    /// That of the statement in progress. Unlike a new one, it can be had while workers run.
+    pub fn active() -> Option<Self> {
+        // SAFETY: as above.
+        unsafe {
+            sys::ActiveSnapshotSet().then(|| Self(sys::RegisterSnapshot(sys::GetActiveSnapshot())))
+        }
+    }
+
     /// An index built over broken HOT chains lacks row versions that older snapshots see.
     #[inline]
     pub fn can_use(&self, index: &Index) -> bool {

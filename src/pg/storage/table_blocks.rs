@@ -7,6 +7,7 @@ use std::ptr;
 use brisk_memory::BigVec;
 use smallvec::SmallVec;
 
+use super::blocks::{BlockAddress, BlockFile};
 use super::buffer::page_in;
 use super::heap_page::{ALL_OFFSETS, HeapPage, MOST_ROWS, RowParts};
 use super::page::{Lsn, Page};
@@ -30,7 +31,7 @@ pub struct BlockReader<'a> {
     pub table: &'a Table,
     snapshot: sys::Snapshot,
     /// The snapshot's xmin, as a full id.
-    horizon: u64,
+    pub horizon: u64,
     /// Holds the ring of buffers, if there is one.
     ring: Option<(Arena, sys::BufferAccessStrategy)>,
     buffer: sys::Buffer,
@@ -51,10 +52,10 @@ pub struct Survey {
     pub lsn: Lsn,
     /// Whether both its own flag and its bit in the map are set.
     pub is_all_visible: bool,
-    /// Whether the snapshot sees every version on it.
-    pub is_seen_whole: bool,
-    /// The last transaction that made a row which is not frozen, as a full id.
+    /// The last transaction that has made or removed a version on it, as a full id. Zero if all are frozen.
     pub newest_writer: u64,
+    /// The shared buffer that it was in.
+    pub buffer: i32,
     /// The most columns that a row has.
     pub widest: usize,
 }
@@ -63,15 +64,14 @@ pub struct Survey {
 #[derive(Clone, Copy)]
 pub struct BlockColumn<'a> {
     datums: &'a [sys::Datum],
-    pub nulls: &'a [bool],
+    nulls: &'a [bool],
     storage: Storage,
 }
 
 impl<'a> BlockColumn<'a> {
-    /// Each row's datum as a number, whether it is NULL or not.
     #[inline]
-    pub fn words(self) -> impl Iterator<Item = u64> + use<'a> {
-        self.datums.iter().map(|datum| datum.value() as u64)
+    pub fn has_nulls(self) -> bool {
+        self.nulls.contains(&true)
     }
 
     #[inline(always)]
@@ -140,11 +140,6 @@ impl<'a> BlockReader<'a> {
         }
     }
 
-    /// The snapshot's xmin as a full id, if it was taken on a standby.
-    pub fn standby_horizon(&self) -> Option<u64> {
-        self.snapshot().takenDuringRecovery.then_some(self.horizon)
-    }
-
     /// The all-visible bits of the blocks from a multiple of [`MAP_BLOCKS`] on, and the LSN of the map's
     /// page at the same moment.
     #[inline]
@@ -181,12 +176,40 @@ impl<'a> BlockReader<'a> {
         self.buffer = unsafe { sys::ReadBufferExtended(self.table.0, fork, block, mode, ring) };
     }
 
-    /// A block's LSN, read with no lock. While a change is under way, it may be anything.
-    pub fn glimpse_lsn(&mut self, block: BlockNumber) -> Lsn {
-        self.pin(block);
+    /// Readies the processor for a glimpse of a block that was seen in this buffer.
+    #[inline]
+    pub fn expect(&self, buffer: i32) {
+        // SAFETY: the setting never changes, and nothing is read.
+        unsafe { (1..=sys::NBuffers).contains(&buffer).then(|| bare::brisk_expect_buffer(buffer)) };
+    }
+
+    /// A block's LSN, read with no lock: while a change is under way, it may be anything. `buffer` is where the
+    /// block was last seen. `None` if it would have to be read, and may not be.
+    #[inline]
+    pub fn glimpse_lsn(
+        &mut self,
+        block: BlockNumber,
+        buffer: &mut i32,
+        may_read: bool,
+    ) -> Option<Lsn> {
+        self.unpin_block();
+        let (file, fork) = (BlockFile::of_table(self.table), sys::ForkNumber::MAIN_FORKNUM);
+        // SAFETY: the call checks the block that a shared buffer has, and pins it if that is ours.
+        if unsafe {
+            (1..=sys::NBuffers).contains(buffer)
+                && sys::ReadRecentBuffer(file.locator(), fork, block, *buffer)
+        } {
+            self.buffer = *buffer;
+        } else {
+            (may_read
+                || BlockAddress::new(file, block).is_some_and(BlockAddress::is_in_shared_buffers))
+            .then_some(())?;
+            self.pin(block);
+            *buffer = self.buffer;
+        }
         // SAFETY: the page is pinned, and starts with the LSN's two halves.
         let [high, low] = unsafe { page_in(self.buffer).cast::<[u32; 2]>().read_volatile() };
-        Lsn::from(high) << 32 | Lsn::from(low)
+        Some(Lsn::from(high) << 32 | Lsn::from(low))
     }
 
     /// Finds the rows that the snapshot sees at these offsets of a block.
@@ -219,20 +242,23 @@ impl<'a> BlockReader<'a> {
                 #[cfg(any(feature = "pg15", feature = "pg16"))]
                 sys::TestForOldSnapshot(snapshot, table.0, page.raw);
                 page.rows_at(offsets).for_each(|row| self.rows.push((row, 0)));
-                let versions = self.rows.len();
+                let mut survey = Survey { buffer, ..Survey::default() };
+                if SURVEYS {
+                    self.rows.iter().for_each(|(row, _)| self.note(row, &mut survey));
+                }
                 // A standby may get the page's own flag before its snapshots allow.
                 let sees_all = page.is_all_visible() && !(*snapshot).takenDuringRecovery;
-                let lsn = page.page.lsn();
                 if !sees_all || is_serializable {
                     self.keep_visible(sees_all, is_serializable);
                 }
                 bare::brisk_count_scanned_rows(table.0, self.rows.len() as i32);
-                let mut survey =
-                    Survey { lsn, is_seen_whole: self.rows.len() == versions, ..Survey::default() };
+                if SURVEYS {
+                    // Our own hint bits may have moved it.
+                    survey.lsn = sys::BufferGetLSNAtomic(buffer);
+                }
                 if SURVEYS && page.is_all_visible() && self.map != NO_BUFFER {
                     let status = sys::visibilitymap_get_status(table.0, block, &mut self.map);
                     survey.is_all_visible = u32::from(status) & sys::VISIBILITYMAP_ALL_VISIBLE != 0;
-                    self.rows.iter().for_each(|(row, _)| self.note(row, &mut survey));
                 }
                 survey
             })
@@ -268,9 +294,20 @@ impl<'a> BlockReader<'a> {
     /// The row's page is locked.
     #[inline]
     unsafe fn note(&self, row: &sys::HeapTupleData, survey: &mut Survey) {
-        // SAFETY: as the caller promises. Neither call can fail.
-        let (writer, parts) = unsafe { (bare::brisk_row_xmin(row.t_data), RowParts::of(row)) };
-        if writer >= sys::FirstNormalTransactionId {
+        // SAFETY: as the caller promises. Only a row that several transactions have claimed takes a lookup,
+        // which may fail.
+        let (writers, parts) = unsafe {
+            let flags = u32::from((*row.t_data).t_infomask);
+            if flags & sys::HEAP_XMIN_FROZEN == sys::HEAP_XMIN_INVALID {
+                return;
+            }
+            let remover = match flags & sys::HEAP_XMAX_IS_MULTI {
+                0 => bare::brisk_row_remover(row.t_data),
+                _ => sys::brisk_row_remover(row.t_data),
+            };
+            ([bare::brisk_row_xmin(row.t_data), remover], RowParts::of(row))
+        };
+        for writer in writers.into_iter().filter(|&it| it >= sys::FirstNormalTransactionId) {
             let after_xmin = writer.into_inner().wrapping_sub(self.horizon as u32) as i32;
             let full_id = self.horizon.wrapping_add_signed(after_xmin.into());
             survey.newest_writer = survey.newest_writer.max(full_id);
