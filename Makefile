@@ -4,18 +4,21 @@
 #   TEST=name        for test and test-core: only tests whose names contain this
 #   SEED=n           for test, test-core and soak: draws other random values
 #   UPGRADE_FROM=15  for test: also tests pg_upgrade from that version
+#   RELEASED=1       for test: also builds release 0.1.1, and opens a data directory that it has written
 #   POSTGIS=1        for test and bench: installs PostGIS, and includes what needs it
+#   NEIGHBOURS=1     for test: installs pgaudit, pg_repack and pg_partman, and tests beside them too
 #   KILLS=n          for soak: how often a server process is killed
 #   PART=names       for bench: only these parts
-#   CASE=text        for bench: only the cliffs whose names contain this; * separates several texts
+#   CASE=text        for bench: only the cliffs whose names contain this; * separates several texts, and | alternatives
 #   ROWS=n           for bench and demo: table size
 #   ROUNDS=n         for bench and demo: how often each build is timed
+#   RECORD=1         for bench: writes the results into docs, with the tables and the chart
 #   CHART=file       for bench: where to write a chart, as SVG
-export PG PG_CONFIG TEST SEED UPGRADE_FROM POSTGIS KILLS PART CASE ROWS ROUNDS CHART
+export PG PG_CONFIG TEST SEED UPGRADE_FROM RELEASED POSTGIS NEIGHBOURS KILLS PART CASE ROWS ROUNDS RECORD CHART
 
-.PHONY: demo test test-all test-core soak bench psql install package lint
+.PHONY: demo test test-all test-core soak bench psql install package check lint
 
-demo test test-core bench psql install package lint:
+demo test test-core bench psql install package check lint:
 	@scripts/run.sh $@
 
 test-all:

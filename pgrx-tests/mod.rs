@@ -29,6 +29,8 @@ mod memory;
 #[cfg(test)]
 mod oracle;
 #[cfg(test)]
+mod reports;
+#[cfg(test)]
 mod situations;
 #[cfg(test)]
 mod soak;

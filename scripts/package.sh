@@ -1,16 +1,32 @@
 # shellcheck shell=bash
-# Packs the extension that is installed in the private server. Sourced by run.sh.
+# Builds the release, installs it and packs it. Sourced by run.sh.
 
-# Copies the library into the folder $1, and the control file and the scripts of $version into $2.
+installer=(install)
+
+# Sets `version`, and leaves the extension's files under $BRISK_SCRATCH. All its SQL is written by hand, so this
+# needs no cargo-pgrx, which takes longer to build than we do.
+build_release() {
+    local target=${CARGO_TARGET_DIR:-target} out=$BRISK_SCRATCH/release
+    say "building pg_brisk"
+    # shellcheck disable=SC2154 # use_server has set it.
+    cargo build --release --lib --target-dir "$target" "${features[@]}"
+    version=$(cargo pkgid | sed 's/.*[#@]//')
+    mkdir -p "$out/extension"
+    cp "$target/release/libpg_brisk.so" "$out/pg_brisk.so"
+    cp sql/pg_brisk--*--*.sql "$out/extension"
+    sed "s/@CARGO_VERSION@/$version/" pg_brisk.control >"$out/extension/pg_brisk.control"
+    grep -oP '^extension_sql_file!\("\.\./\.\./\K[^"]+' src/api/mod.rs | xargs cat >"$out/extension/pg_brisk--$version.sql"
+}
+
+# Copies the library into the folder $1, and the control file and the scripts into $2.
 stage() {
-    install -D -m 644 -t "$1" "$("$SERVER_CONFIG" --pkglibdir)/pg_brisk.so"
-    strip --strip-unneeded "$1/pg_brisk.so"
-    install -D -m 644 -t "$2" "$("$SERVER_CONFIG" --sharedir)"/extension/pg_brisk{.control,"--$version.sql",--*--*.sql}
+    "${installer[@]}" -D -m 644 -t "$1" "$BRISK_SCRATCH/release/pg_brisk.so"
+    "${installer[@]}" -D -m 644 -t "$2" "$BRISK_SCRATCH"/release/extension/*
 }
 
 make_packages() {
-    local version architecture name root libc out=target/package
-    version=$(cargo pkgid | sed 's/.*[#@]//')
+    local architecture name root libc out=target/package
+    strip --strip-unneeded "$BRISK_SCRATCH/release/pg_brisk.so"
     architecture=$(dpkg --print-architecture)
     mkdir -p $out
 

@@ -51,8 +51,9 @@ need_locales() {
 
 need_cargo_pgrx() {
     [ "$(cargo pgrx --version 2>/dev/null)" != "cargo-pgrx $PGRX_VERSION" ] || return 0
-    say "building cargo-pgrx $PGRX_VERSION, which takes several minutes"
-    cargo install cargo-pgrx --version "$PGRX_VERSION" --locked
+    say "building cargo-pgrx $PGRX_VERSION, which takes a few minutes"
+    # It mostly waits for cargo, so optimising it would never pay.
+    CARGO_PROFILE_DEV_DEBUG=false cargo install cargo-pgrx --debug --version "$PGRX_VERSION" --locked
 }
 
 major_of() { "$1" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/'; }
@@ -118,7 +119,7 @@ copy_server() {
     SERVER_CONFIG=$root$config
 }
 
-# Sets SERVER_CONFIG to the pg_config of a private PostgreSQL $PG.
+# Sets SERVER_CONFIG to the pg_config of a private PostgreSQL $PG, and ORIGINAL_CONFIG to that of its original.
 need_server() {
     local config conda=$CACHE/conda$PG
     mkdir -p "$CACHE"
@@ -143,6 +144,8 @@ need_server() {
     else
         SERVER_CONFIG=$conda/bin/pg_config
     fi
+    # shellcheck disable=SC2034 # run.sh reads it.
+    ORIGINAL_CONFIG=${config:-$SERVER_CONFIG}
     say "using $("$SERVER_CONFIG" --version)"
 }
 
@@ -156,6 +159,13 @@ need_postgis() {
         need_packages "postgresql-$PG-postgis-3"
         need_server
     fi
+}
+
+# Adds the other extensions beside which we are tested.
+need_neighbours() {
+    [ "$ORIGINAL_CONFIG" != "$SERVER_CONFIG" ] || die "NEIGHBOURS=1 needs a PostgreSQL $PG from the distribution"
+    need_packages "postgresql-$PG"-{pgaudit,repack,partman}
+    need_server
 }
 
 # Sets BRISK_DUCKDB to DuckDB's program, beside which the cache is measured.

@@ -52,10 +52,11 @@ remove_scratch() {
     rm -rf "$BRISK_SCRATCH"
 }
 
-install_release() {
-    need_cargo_pgrx
-    say "building pg_brisk"
-    cargo pgrx install --release --pg-config "$PGRX_PG_CONFIG_PATH" "${features[@]}" "$@"
+# The tests aside, a private server's library is built against the server that it is a copy of. So one build serves both.
+install_private_release() {
+    use_private_server
+    PGRX_PG_CONFIG_PATH=$ORIGINAL_CONFIG build_release
+    stage "$("$SERVER_CONFIG" --pkglibdir)" "$("$SERVER_CONFIG" --sharedir)/extension"
 }
 
 run_tests() {
@@ -67,7 +68,7 @@ run_tests() {
 }
 
 clippy() {
-    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade,postgis "$@" -- -D warnings
+    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade,released,postgis,neighbours "$@" -- -D warnings
 }
 
 # Compares the errors in pgrx-tests/misuses.rs with the comments there, as lists of line:kind.
@@ -86,15 +87,24 @@ prepare_old_server() {
     export BRISK_OLD_PG_CONFIG=$SERVER_CONFIG
 }
 
+# Builds the library of release 0.1.1 from this repository's history, once for each version of the server.
+prepare_released_library() {
+    export BRISK_RELEASED_LIBRARY=$CACHE/released$PG
+    [ ! -e "$BRISK_RELEASED_LIBRARY/pg_brisk.so" ] || return 0
+    say "building release 0.1.1"
+    git archive --prefix=released/ 8ff3dfc | tar -x -m -C "$BRISK_SCRATCH"
+    (cd "$BRISK_SCRATCH/released" && cargo build --lib --target-dir target "${features[@]}")
+    install -D "$BRISK_SCRATCH/released/target/debug/libpg_brisk.so" "$BRISK_RELEASED_LIBRARY/pg_brisk.so"
+}
+
 case ${1:-} in
 demo | bench | psql)
-    use_private_server
+    use_scratch
+    install_private_release
     [ -z "${POSTGIS:-}" ] || need_postgis
     [ "$1" != bench ] || need_packages valgrind
     [[ $1 != bench || ${PART:-cache-tpch} != *cache-tpch* ]] || need_duckdb
-    install_release
     need_locales
-    use_scratch
     cargo run --quiet --release --package brisk-bench -- "$1"
     ;;
 test)
@@ -103,8 +113,10 @@ test)
     [ -z "${UPGRADE_FROM:-}" ] || prepare_old_server "$UPGRADE_FROM"
     use_private_server
     [ -z "${POSTGIS:-}" ] || need_postgis
+    [ -z "${NEIGHBOURS:-}" ] || need_neighbours
     use_scratch
-    run_tests --features "${UPGRADE_FROM:+upgrade} ${POSTGIS:+postgis}"
+    [ -z "${RELEASED:-}" ] || prepare_released_library
+    run_tests --features "${UPGRADE_FROM:+upgrade} ${POSTGIS:+postgis} ${RELEASED:+released} ${NEIGHBOURS:+neighbours}"
     ;;
 test-core)
     need_compilers
@@ -118,8 +130,8 @@ test-core)
     ;;
 package)
     use_private_server
-    install_release
     use_scratch
+    PGRX_PG_CONFIG_PATH=$ORIGINAL_CONFIG build_release
     make_packages
     ;;
 install)
@@ -134,7 +146,16 @@ install)
     check_version "$(major_of "$config")"
     need_headers "$config"
     use_server "$config"
-    if [ -w "$("$config" --pkglibdir)" ]; then install_release; else install_release --sudo; fi
+    use_scratch
+    build_release
+    [ -w "$("$config" --pkglibdir)" ] || installer=(as_root install)
+    stage "$("$config" --pkglibdir)" "$("$config" --sharedir)/extension"
+    say "installed pg_brisk $version for $("$config" --version)"
+    ;;
+check)
+    use_private_server
+    say "running clippy on the library"
+    cargo clippy --lib "${features[@]}" -- -D warnings
     ;;
 lint)
     use_private_server
@@ -146,6 +167,6 @@ lint)
     shellcheck -x scripts/*.sh .ci/run
     ;;
 *)
-    die "usage: $0 demo|test|test-core|bench|psql|install|package|lint"
+    die "usage: $0 demo|test|test-core|bench|psql|install|package|check|lint"
     ;;
 esac

@@ -21,6 +21,36 @@ CREATE TRIGGER announce AFTER INSERT OR UPDATE OR DELETE ON brisk.cached_columns
     FOR EACH ROW EXECUTE FUNCTION brisk.announce_definitions();
 ALTER TABLE brisk.cached_columns ENABLE ALWAYS TRIGGER announce;
 
+-- A restore adds the rows as whoever runs it. So any role may, for its own tables, and each column only once.
+CREATE FUNCTION brisk.admit_definition() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    named record;
+BEGIN
+    SELECT attrelid::regclass AS relation, relowner INTO named
+    FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid
+    WHERE attrelid = (NEW.name::int8 >> 16)::oid AND attnum = (NEW.name::int8 << 48 >> 48)
+      AND NOT attisdropped AND relkind IN ('r', 'p', 'm') AND relpersistence <> 't';
+    -- A partial restore may lack the table or the column.
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    IF NOT pg_has_role(named.relowner, 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', named.relation),
+            HINT = 'Only its owner can have a table cached. Restore as a member of that role, or with --no-owner.';
+    END IF;
+    IF EXISTS (SELECT FROM brisk.cached_columns WHERE name::int8 = NEW.name::int8) THEN
+        RETURN NULL;
+    END IF;
+    RETURN NEW;
+END
+$$;
+CREATE TRIGGER admit BEFORE INSERT ON brisk.cached_columns FOR EACH ROW EXECUTE FUNCTION brisk.admit_definition();
+-- A subscription may apply rows as an ordinary role.
+ALTER TABLE brisk.cached_columns ENABLE ALWAYS TRIGGER admit;
+GRANT INSERT ON brisk.cached_columns TO PUBLIC;
+
 CREATE FUNCTION brisk.cache("table" regclass, columns text[]) RETURNS bigint
     AS 'MODULE_PATHNAME', 'brisk_cache' LANGUAGE c STRICT;
 COMMENT ON FUNCTION brisk.cache IS 'keeps these columns of a table in the cache, and returns the blocks filled';

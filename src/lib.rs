@@ -42,6 +42,7 @@ pub extern "C-unwind" fn _PG_init() {
     gist::install();
     cache::install();
     stats::install();
+    api::note_loading();
 }
 
 #[cfg(any(test, feature = "pg_test"))]

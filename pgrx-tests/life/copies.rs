@@ -22,6 +22,36 @@ fn a_dump_restores_in_each_format() {
     }
 }
 
+/// `docs/install.md` lists these errors.
+#[test]
+fn a_databases_owner_restores_it_and_loses_nothing() {
+    const HARMLESS: [&str; 4] = [
+        "CREATE SCHEMA brisk",
+        "COMMENT ON EXTENSION",
+        "CREATE OPERATOR FAMILY",
+        "CREATE OPERATOR CLASS",
+    ];
+    let mut server = with_schema(&["log_min_messages = error"]);
+    fill(&mut server);
+    let answers = check(&mut server);
+    server.run("CREATE ROLE app LOGIN");
+    run(server.cluster.program("pg_dump").args(["-Fc", "-f", "dump"])).unwrap();
+    for (name, jobs) in [("serial", "-j1"), ("parallel", "-j3")] {
+        server.run(&format!("CREATE DATABASE {name} OWNER app"));
+        let mut copy = Session::open(&server.cluster, name);
+        copy.run("CREATE EXTENSION pg_brisk; CREATE EXTENSION pg_trgm; CREATE EXTENSION amcheck; SELECT brisk.mirror()");
+        let options = ["-Uapp", "--no-owner", jobs, "-d", name, "dump"];
+        let output = server.cluster.program("pg_restore").args(options).output().unwrap();
+        let errors = String::from_utf8(output.stderr).unwrap();
+        for failed in errors.split("pg_restore: error: ").skip(1) {
+            let is_harmless = |it: &&str| failed.contains(&format!("Command was: {it}"));
+            assert!(HARMLESS.iter().any(is_harmless), "{failed}");
+        }
+        assert_eq!(copy.run("SELECT columns FROM brisk.caches"), ["{id,Room}"]);
+        assert_eq!(check(&mut copy), answers, "{name}");
+    }
+}
+
 #[test]
 fn a_subscriber_keeps_our_indexes() {
     let (mut publisher, mut subscriber) =

@@ -3,7 +3,10 @@
 mod advice;
 mod copies;
 mod manual;
+mod neighbours;
 mod privileges;
+#[cfg(feature = "released")]
+mod released;
 #[cfg(feature = "upgrade")]
 mod upgrade;
 mod versions;

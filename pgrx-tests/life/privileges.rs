@@ -19,6 +19,7 @@ fn each_function_checks_its_caller() {
         format!("flush({INDEX})"),
         format!("cache({TABLE}, '{{id}}')"),
         format!("uncache({TABLE})"),
+        format!("explain({TABLE})"),
         "mirror()".into(),
     ] {
         server.fails(&format!("SELECT brisk.{call}"), SqlState::INSUFFICIENT_PRIVILEGE);
@@ -30,6 +31,35 @@ fn each_function_checks_its_caller() {
     for source in ["brisk.caches", "brisk.advise(true)"] {
         assert_eq!(server.number(&format!("SELECT count(*) FROM {source}")), 0.0);
     }
+}
+
+#[test]
+fn a_role_defines_caches_only_on_its_own_tables() {
+    let mut server = with_schema(&[]);
+    let define = |names: &str| format!("INSERT INTO brisk.cached_columns VALUES {names}");
+    server.run(
+        r#"CREATE ROLE other; GRANT ALL ON SCHEMA "A;b", public TO other; GRANT ALL ON "A;b"."T'1" TO other;
+           SET ROLE other; CREATE TABLE own (a int, b int); CREATE TEMP TABLE passing (a int)"#,
+    );
+    // A subscription applies rows in the second way.
+    for role in ["origin", "replica"] {
+        server.run(&format!("RESET ROLE; SET session_replication_role = {role}; SET ROLE other"));
+        let error =
+            server.fails(&define(r#"('"A;b"."T''1".word')"#), SqlState::INSUFFICIENT_PRIVILEGE);
+        assert!(error.hint().is_some());
+    }
+    for change in
+        ["UPDATE brisk.cached_columns SET name = 'own.a'", "DELETE FROM brisk.cached_columns"]
+    {
+        server.fails(change, SqlState::INSUFFICIENT_PRIVILEGE);
+    }
+    server.run(&define(
+        "('own.a'), ('own.a'), ('own.lost'), ('lost.a'), ('passing.a'), ('own.ctid')",
+    ));
+    assert_eq!(
+        server.run("SELECT name FROM brisk.cached_columns WHERE name::text !~ 'A;b'"),
+        ["public.own.a", "public.own.ctid"]
+    );
 }
 
 #[test]
@@ -51,6 +81,8 @@ fn no_function_follows_the_search_path() {
         "advise()".into(),
         "mirror()".into(),
         "caches".into(),
+        "stat_indexes".into(),
+        format!("explain({TABLE})"),
         format!("verify({INDEX})"),
         format!("inspect({INDEX})"),
         format!("flush({INDEX})"),

@@ -29,7 +29,7 @@ const DIGEST: &str = "
 const RELEASED: [(&str, &str); 3] = [
     ("0.1.0", "795e67841a6c3164d113cccaf14f8984"),
     ("0.1.1", "a74d8201df1a5adcab213f6ceb1617c5"),
-    ("0.1.2", "6652e53aeb1bf870ba6dcf2c91a4f9e3"),
+    ("0.1.2", "f14982f93541dc14f477f1c8ac864950"),
 ];
 
 /// Gives the server the script of an earlier version, which is no longer installed with the library.

@@ -1,11 +1,14 @@
 //! The SQL interface. `sql/` declares every object, so that an upgrade script can say the same.
 
+mod explain;
+
 use std::ffi::CStr;
 
 use brisk_memory::BigVec;
 use pgrx::iter::TableIterator;
 use pgrx::{extension_sql_file, name, pg_extern};
 
+pub use self::explain::note_loading;
 use crate::pg::data::value::Value;
 use crate::pg::exec::insertion::Reader;
 use crate::pg::ffi::call::export;
@@ -18,14 +21,17 @@ use crate::pg::relation::named::{with_definition, with_index};
 use crate::pg::relation::stock::StockMethod;
 use crate::pg::relation::table::Table;
 use crate::pg::{BlockNumber, Oid};
+use crate::stats::Reason;
 use crate::{batch, cache, gin, gist, stats};
 
+// `make install` joins these files in this order.
 extension_sql_file!("../../sql/schema.sql", name = "schema", bootstrap);
 extension_sql_file!("../../sql/functions.sql", name = "functions");
 extension_sql_file!("../../sql/opclasses.sql", name = "opclasses", requires = ["functions"]);
 extension_sql_file!("../../sql/mirror.sql", name = "mirror", requires = ["opclasses"]);
 extension_sql_file!("../../sql/cache.sql", name = "cache");
 extension_sql_file!("../../sql/advise.sql", name = "advise");
+extension_sql_file!("../../sql/reports.sql", name = "reports");
 
 export! {
     fn brisk_verify(_call, index: Oid) {
@@ -54,6 +60,15 @@ export! {
             _ => None,
         });
         Value::from_varlena(call.memory(), gain.flatten().unwrap_or_default().as_bytes())
+    }
+
+    fn brisk_findings(call, table: Oid) {
+        Value::from_json(call.memory(), &explain::explain(table)[..])
+    }
+
+    fn brisk_stat_reset(_call) {
+        stats::reset();
+        Value::Word(0)
     }
 
     fn brisk_cache(call, table: Oid, names: Value<'a>) {
@@ -100,6 +115,29 @@ fn flush(index: Oid) -> BlockNumber {
 #[pg_extern(sql = false)]
 fn brisk_counters() -> TableIterator<'static, (name!(name, &'static str), name!(value, i64))> {
     TableIterator::new(stats::ALL.iter().map(|&(name, counter)| (name, counter.get() as i64)))
+}
+
+#[pg_extern(sql = false)]
+#[allow(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+fn brisk_tallies() -> TableIterator<
+    'static,
+    (
+        name!(datid, Oid),
+        name!(indexrelid, Oid),
+        name!(path, &'static str),
+        name!(reason, Option<&'static str>),
+        name!(detail, Option<&'static str>),
+        name!(hint, Option<&'static str>),
+        name!(count, i64),
+        name!(since, i64),
+    ),
+> {
+    TableIterator::new(stats::tallies().map(|tally| {
+        let (path, reason) = (tally.event.0.name(), tally.event.1.err());
+        let (name, detail) = (reason.map(Reason::name), reason.map(Reason::detail));
+        let hint = reason.and_then(Reason::hint);
+        (tally.database, tally.index, path, name, detail, hint, tally.count as i64, tally.since)
+    }))
 }
 
 fn with_our_index<T>(oid: Oid, lock: Lock, work: impl FnOnce(&Table, &Index) -> T) -> T {

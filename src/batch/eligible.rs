@@ -167,6 +167,40 @@ impl Effect {
     }
 }
 
+/// What keeps the entries of any INSERT into a table from waiting.
+pub enum Obstacle {
+    Trigger,
+    /// It is a foreign table, or no heap.
+    Partition,
+    /// It is called by a default, a check, a generated column or a trigger's condition.
+    Function(Function),
+    Other,
+}
+
+/// What one partition runs keeps the entries of all from waiting. But only the target's own defaults are used.
+pub fn obstacle_in(target: &Table) -> Option<Obstacle> {
+    let of_leaf = |leaf: &Table| match leaf.triggers().before_inserted_row {
+        true => Some(Obstacle::Trigger),
+        false if target.is_partitioned() && !leaf.is_user_heap() => Some(Obstacle::Partition),
+        false => obstacle_among(|walk| walk.rules_of(leaf)),
+    };
+    let of_leaves = target.leaves().find_map(|leaf| of_leaf(&leaf));
+    of_leaves.or_else(|| obstacle_among(|walk| walk.values_for(target)))
+}
+
+fn obstacle_among(code: impl FnOnce(&mut Walk)) -> Option<Obstacle> {
+    let mut found = None;
+    let mut note = |act| match act {
+        Act::Call(function) if Effect::of_function(function) == Effect::Any => {
+            found = Some(Obstacle::Function(function));
+        }
+        Act::Unknown => _ = found.get_or_insert(Obstacle::Other),
+        _ => {}
+    };
+    in_temporary_context(|| code(&mut Walk::new(&mut note)));
+    found
+}
+
 /// What one statement may do.
 #[derive(Clone, Copy)]
 pub struct Clearance {

@@ -9,7 +9,7 @@ mod eligible;
 mod listener;
 mod scope;
 
-pub use self::eligible::{Clearance, routing};
+pub use self::eligible::{Clearance, Obstacle, obstacle_in, routing};
 pub use self::listener::{Feeder, install};
 pub use self::scope::{
     Client, Scope, clearance, count_batched, flush_for, is_upserting, may_wait, note_conflict,

@@ -18,6 +18,7 @@ use crate::pg::ffi::scoped::{AnyMember, Family, innermost};
 use crate::pg::process::session::blocks_read;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
+use crate::stats::{Path, Reason, Verdict};
 use crate::{settings, stats};
 
 /// A statement's first rows pass straight through: most statements have few.
@@ -163,6 +164,7 @@ pub fn clearance() -> Clearance {
 /// Counts a row one of whose entries waits.
 #[inline]
 pub fn count_batched(insertion: &Insertion) {
+    Path::Batch.count(insertion.index);
     let row = Some((insertion.table.oid(), insertion.tid));
     with_scope(|scope| stats::ROWS_BATCHED.add((scope.last_batched.replace(row) != row).into()));
 }
@@ -170,12 +172,14 @@ pub fn count_batched(insertion: &Insertion) {
 /// Whether the statement's entries may wait in an index that code without our hooks can read. To judge a
 /// partitioned table takes a look at each partition, so there the answer is no until it has warmed up.
 #[inline]
-pub fn may_wait() -> bool {
+pub fn may_wait() -> Verdict {
     let judge = |scope: &Scope| {
-        (scope.is_warm() || !scope.statement.root().is_some_and(Table::is_partitioned))
-            && scope.clearance().may_wait
+        Reason::FewRows.unless(
+            scope.is_warm() || !scope.statement.root().is_some_and(Table::is_partitioned),
+        )?;
+        Reason::OtherCode.unless(scope.clearance().may_wait)
     };
-    with_scope(judge) == Some(true)
+    with_scope(judge).expect("a client has its scope")
 }
 
 /// Applies any waiting entries whose rows `reader` could see.

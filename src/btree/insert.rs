@@ -26,6 +26,7 @@ use crate::pg::process::session::blocks_read;
 use crate::pg::relation::table::Table;
 use crate::pg::storage::page::PAGE_BYTES;
 use crate::settings;
+use crate::stats::{Path, Reason};
 
 /// A partition gets its lanes once it has had this many entries, which pay for opening them.
 const FIRST_ENTRIES: u32 = 128;
@@ -112,6 +113,12 @@ impl<'s, R: Route + 'static> Client<'s> for Inserts<'s, R> {
         if self.defer(statement, number, insertion).is_some() {
             batch::count_batched(insertion);
             return Some(false);
+        }
+        // A unique index is not expected to batch, and its entries do not all come this way.
+        if let Err(reason) = self.lanes[number].sorting.and(Err::<(), _>(Reason::LongValue))
+            && reason != Reason::Unique
+        {
+            Path::Batch.add(insertion.index, Err(reason), 1);
         }
         if self.times_rows {
             return None;
@@ -238,7 +245,7 @@ impl<'s, R: Route + 'static> Inserts<'s, R> {
 
     fn apply_batch(&mut self, lane: usize) {
         let Self { lanes, pace, scratch, batch_bytes, .. } = self;
-        if let Lane { way: Way::Sorted(_, batch), tree, residency } = &mut lanes[lane]
+        if let Lane { way: Way::Sorted(_, batch), tree, residency, .. } = &mut lanes[lane]
             && !batch.is_empty()
         {
             let bytes = batch.bytes();

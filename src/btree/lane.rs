@@ -16,6 +16,7 @@ use crate::pg::relation::handle::Held;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
 use crate::settings;
+use crate::stats::{Reason, Verdict};
 
 #[allow(clippy::large_enum_variant, reason = "lanes are few, and live on the heap")]
 pub enum Way {
@@ -30,12 +31,35 @@ pub enum Way {
 pub struct Lane<'s> {
     pub tree: OpenTree<'s>,
     pub way: Way,
+    /// Why they are not sorted, if they are not.
+    pub sorting: Verdict,
     pub residency: Residency,
 }
 
 /// Has the entries of a user's B-tree come through `R`, and returns whether they now do.
 pub fn adopt<R: Route>(index: &Index) -> bool {
     !index.is_system() && take_route::<R>(index)
+}
+
+fn may_defer(indexes: &[Held<Index>], waiting: Verdict) -> Verdict {
+    Reason::BatchingOff.unless(settings::ENABLE_BATCHING.get())?;
+    waiting?;
+    Reason::SearchedTable.unless(!indexes.iter().any(|index| index.is_searched_by_constraint()))
+}
+
+/// The order of the index's batches.
+fn order_for(index: &Index, deferring: Verdict) -> Result<Order, Reason> {
+    Reason::Unique.unless(!index.is_unique())?;
+    deferring?;
+    Order::rough(index).ok_or(Reason::UnsortedKeys)
+}
+
+/// Whether a long statement would sort the index's entries.
+pub fn foresee(table: &Table, index: &Index, waiting: Verdict) -> Verdict {
+    Reason::TableKind.unless(table.is_user_heap())?;
+    Reason::OldFormat.unless(index.orders_rows())?;
+    let all = Vec::from_iter(table.index_oids().into_iter().filter_map(|it| table.open_index(it)));
+    order_for(index, may_defer(&all, waiting)).map(drop)
 }
 
 /// A lane for each B-tree of the table.
@@ -49,9 +73,7 @@ pub fn of_table<'s, R: Route>(
     }
     let table = statement.keep_table(table);
     let indexes = table.open_indexes();
-    let defers = settings::ENABLE_BATCHING.get()
-        && clearance.may_wait
-        && !indexes.iter().any(|index| index.is_searched_by_constraint());
+    let deferring = may_defer(&indexes, Reason::OtherCode.unless(clearance.may_wait));
     let open = |index: Held<'s, Index>| {
         let is_unique = index.is_unique();
         let tree = adopt::<R>(&index).then(|| Btree::new(table, index, statement.memory()));
@@ -59,7 +81,8 @@ pub fn of_table<'s, R: Route>(
     };
     // A row with a duplicate key must not get as far as another error. So an entry that can fail
     // waits only if the row's later entries cannot, or wait behind it.
-    let mut queues = defers && settings::ENABLE_UNIQUE_BATCHING.get() && clearance.may_queue_checks;
+    let mut queues =
+        deferring.is_ok() && settings::ENABLE_UNIQUE_BATCHING.get() && clearance.may_queue_checks;
     let (mut lanes, mut has_direct_check) = (BigVec::new(), false);
     for (tree, is_unique) in indexes.into_iter().rev().map(open) {
         has_direct_check |= is_unique && !(queues && tree.is_some());
@@ -67,14 +90,15 @@ pub fn of_table<'s, R: Route>(
             queues = false;
             continue;
         };
-        let order = if is_unique || !defers { None } else { Order::rough(&tree.index) };
+        let order = order_for(&tree.index, deferring);
+        let sorting = order.as_ref().map(drop).map_err(|reason| *reason);
         let way = match order {
-            Some(order) => Way::Sorted(Former::new(&tree.index), Batch::new(order)),
-            None if queues => Way::Queued(Former::new(&tree.index)),
-            None => Way::direct(&tree),
+            Ok(order) => Way::Sorted(Former::new(&tree.index), Batch::new(order)),
+            Err(_) if queues => Way::Queued(Former::new(&tree.index)),
+            Err(_) => Way::direct(&tree),
         };
         queues &= tree.index.is_plain();
-        lanes.push(Lane { tree, way, residency: Residency::default() });
+        lanes.push(Lane { tree, way, sorting, residency: Residency::default() });
     }
     // A check that overtook the queue could make another transaction wait for a later row's key,
     // while we wait for that transaction.

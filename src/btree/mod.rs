@@ -26,6 +26,7 @@ use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
 use crate::pg::relation::table::Table;
 use crate::pg::storage::source::{Built, Source};
+use crate::stats::{self, Path, Reason, Verdict};
 
 pub struct Btrees;
 
@@ -36,11 +37,21 @@ pub fn install() {
     adopt::subscribe(StockMethod::Btree, |index| _ = take_inserts::<Btrees>(index));
 }
 
+/// `waiting` says whether the table lets entries wait.
+pub fn explain(table: &Table, index: &Index, path: Path, waiting: Verdict) -> Verdict {
+    match path {
+        Path::Build => build::foresee(table, index),
+        Path::Insert => Descent::for_inserts(index).map(drop),
+        Path::Batch => lane::foresee(table, index, waiting),
+        _ => Err(Reason::Method),
+    }
+}
+
 impl Builds for Btrees {
     const METHOD: StockMethod = StockMethod::Btree;
 
     fn build(source: &Source) -> Option<Built> {
-        build::build(source)
+        stats::note_build(source.index, build::build(source))
     }
 }
 
@@ -70,7 +81,7 @@ impl Takes for Btrees {
 
 impl Prechecks for Btrees {
     fn lacks(table: &Table, index: &Index, key: &[Value]) -> bool {
-        Descent::for_inserts(index).is_some_and(|descent| descent.lacks((table, index), key))
+        Descent::for_inserts(index).is_ok_and(|descent| descent.lacks((table, index), key))
     }
 }
 

@@ -10,6 +10,7 @@ use crate::pg::btree::insert::Btree;
 use crate::pg::data::row::Row;
 use crate::pg::data::tuple_buffer::Tuples;
 use crate::pg::exec::insertion::Insertion;
+use crate::stats::{Path, Reason};
 
 /// Returns what core's insert would.
 #[inline]
@@ -19,7 +20,7 @@ pub fn insert_now(insertion: &Insertion) -> bool {
 
 pub struct OpenTree<'s> {
     btree: Btree<'s>,
-    descent: Option<Rc<Descent>>,
+    descent: Result<Rc<Descent>, Reason>,
     /// The leaf that was asked for last. Ascending keys would ask for it again and again.
     last_leaf: Option<BlockNumber>,
     may_delegate: bool,
@@ -33,27 +34,37 @@ impl<'s> OpenTree<'s> {
 
     /// Inserts the first tuple, which is that of a new row.
     pub fn insert(&self, tuples: Tuples, is_unique: bool) {
-        let first = self.descent.as_ref().zip(tuples.iter().next());
-        if !first
-            .is_some_and(|(descent, it)| descent.add((self.table(), &self.index), it, is_unique))
-        {
+        let Some(first) = tuples.iter().next() else { return };
+        let verdict =
+            self.descent().and_then(|it| it.add((self.table(), &self.index), first, is_unique));
+        if Path::Insert.unless_left(&self.index, verdict).is_none() {
             self.btree.insert(tuples, is_unique, false);
         }
+    }
+
+    fn descent(&self) -> Result<&Descent, Reason> {
+        self.descent.as_deref().map_err(|reason| *reason)
     }
 
     /// Inserts the first tuple, and those after it that go to the same leaf, and skips them. Returns
     /// whether one did not fit, in a leaf other than the index's last.
     #[inline]
     pub fn fill_leaf(&mut self, tuples: &mut Tuples, is_unchanged: bool) -> bool {
-        let fill = |descent: &Rc<Descent>| descent.fill_leaf((self.table(), &self.index), tuples);
-        match self.descent.as_ref().map_or(Filling::Unplaced, fill) {
-            Filling::Done => false,
-            Filling::Full { is_last } => {
+        let before = *tuples;
+        match self.descent().and_then(|it| it.fill_leaf((self.table(), &self.index), tuples)) {
+            Ok(Filling::Done) => false,
+            Ok(Filling::Full { is_last }) => {
+                Path::Insert.add(&self.index, Err(Reason::FullLeaf), 1);
                 self.btree.insert(*tuples, false, is_unchanged);
                 tuples.take_first();
                 !is_last
             }
-            Filling::Unplaced => self.btree.fill_leaf(tuples, is_unchanged),
+            Err(reason) => {
+                let has_split = self.btree.fill_leaf(tuples, is_unchanged);
+                let placed = before.before(*tuples).iter().count();
+                Path::Insert.add(&self.index, Err(reason), placed as u64);
+                has_split
+            }
         }
     }
 
@@ -69,7 +80,9 @@ impl<'s> OpenTree<'s> {
 
     fn start_read(&mut self, leaf: BlockNumber) -> Option<Fetcher> {
         (self.last_leaf.replace(leaf) != Some(leaf)).then_some(())?;
-        prefetch::start_read(&self.index, leaf, self.may_delegate)
+        let fetcher = prefetch::start_read(&self.index, leaf, self.may_delegate)?;
+        Path::Prefetch.count(&self.index);
+        Some(fetcher)
     }
 
     /// Splits off the first tuple, and those after it that seem to go to the same leaf.

@@ -53,7 +53,7 @@ pub fn install() {
             SENT.set(0);
             remind();
         }
-        Ending::BeforePrepare => {}
+        Ending::BeforePrepare | Ending::BeforeWorkerEnd => {}
         Ending::Abort => AWAITED.set(Vec::new()),
     });
     COMMANDS.subscribe(Wrapper {

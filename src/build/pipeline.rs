@@ -15,8 +15,10 @@ use crate::pg::data::memory::Scratch;
 use crate::pg::process::link::Link;
 use crate::pg::process::parallel::{self, Crew, Worker};
 use crate::pg::process::session::Progress;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::heap_scan::TableScan;
 use crate::pg::storage::source::{Built, Scanned, Source};
+use crate::stats::{Reason, Verdict};
 use crate::{settings, stats};
 
 /// What one kind of index makes of a row.
@@ -75,10 +77,10 @@ impl<S: Sink> Sink for Option<S> {
 }
 
 /// Whether to take the build of an ordinary index from core, as far as its table and the system say.
-pub fn may_replace_core(source: &Source) -> bool {
-    source.table.is_user_relation()
-        && (source.table.blocks() > 0 || settings::EAGER.get())
-        && is_affordable()
+pub fn may_replace_core(table: &Table) -> Verdict {
+    Reason::SystemTable.unless(table.is_user_relation())?;
+    Reason::SmallTable.unless(table.blocks() > 0 || settings::EAGER.get())?;
+    Reason::Memory.unless(is_affordable())
 }
 
 /// Runs a build. `worker_entry` names an exported function that calls [`work`] with the same recipe.

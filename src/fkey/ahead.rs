@@ -16,6 +16,7 @@ use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
 use crate::pg::storage::blocks::BlockFile;
 use crate::pg::storage::own_rows;
+use crate::stats::Path;
 
 /// So many rows are looked at in one go.
 const ROWS: usize = 128;
@@ -97,7 +98,9 @@ fn prefetch(
     tree @ (table, index): (&Table, &Index),
     keys: &[Values],
 ) {
-    let started = |has_started: bool| has_started.then_some(Fetcher::Backend);
+    let started = |has_started: bool| {
+        has_started.then(|| Path::Prefetch.count(index)).map(|()| Fetcher::Backend)
+    };
     // The row at hand counts towards the spell, so that one with no rows after it ends too.
     pace.prefetch(&mut Residency::default(), || None);
     let mut residency = Residency::default();

@@ -20,6 +20,7 @@ use crate::pg::relation::foreign_key::{ForeignKey, Operator, Pair};
 use crate::pg::relation::handle::Held;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::table::{ColumnNumber, Table};
+use crate::stats::{Reason, Verdict};
 
 /// A longer value is left to core. No B-tree holds much more, unless it compresses.
 const LONGEST_VALUE: usize = 2048;
@@ -41,8 +42,10 @@ pub struct Key {
     pub definition: ForeignKey,
     /// The same for all keys that ask the same question of the same parent.
     question: Vec<u8>,
-    /// `None` if only core can check it.
-    probe: OnceCell<Option<Probe>>,
+    /// An error if only core can check it.
+    probe: OnceCell<Result<Probe, Reason>>,
+    /// Why the owner's rights did not suffice, when they were last looked at.
+    refusal: Cell<Option<Reason>>,
     /// When the owner's rights were last seen to suffice.
     cleared: Cell<Option<Lull>>,
     /// The index of each of the parent's partitions that a row has gone to.
@@ -56,6 +59,13 @@ struct Probe {
     /// For each column of the index, the number of its pair.
     order: Vec<usize>,
     operators: Vec<Operator>,
+}
+
+impl Probe {
+    fn is_allowed(&self, parent: &Table) -> Verdict {
+        Reason::Rights.unless(parent.lets_owner_lock_rows(&self.operators))?;
+        Reason::RowSecurity.unless(!parent.forces_row_security())
+    }
 }
 
 impl Key {
@@ -76,9 +86,10 @@ impl Key {
         }
         // No column has this number.
         question.extend(0_i16.to_ne_bytes());
-        let (probe, cleared, parts) = Default::default();
+        let (probe, refusal, cleared, parts) = Default::default();
         let (luck, foreseen) = (Luck::new(), Cell::new((Tid(0), Tid(0))));
-        let key = Rc::new(Self { definition, question, probe, cleared, parts, luck, foreseen });
+        let key =
+            Rc::new(Self { definition, question, probe, refusal, cleared, parts, luck, foreseen });
         KNOWN.with_borrow_mut(|known| known.insert(constraint.to_u32(), Rc::clone(&key)));
         Some(key)
     }
@@ -92,7 +103,12 @@ impl Key {
     /// Whether its values are known to mean to the index what they do to the query.
     #[inline]
     pub fn is_understood(&self) -> bool {
-        matches!(self.probe.get(), Some(Some(_)))
+        matches!(self.probe.get(), Some(Ok(_)))
+    }
+
+    /// What is known to keep every row's check from being ours.
+    pub fn obstacle(&self) -> Option<Reason> {
+        self.probe.get()?.as_ref().err().copied().or(self.refusal.get())
     }
 
     /// Bytes that name the parent with these values. `None` if one is long, compressed or stored elsewhere.
@@ -109,38 +125,46 @@ impl Key {
         Some(name)
     }
 
-    /// The parent's index, and for each of its columns the number of its pair. `None` leaves the check to core.
+    /// The parent's index, and for each of its columns the number of its pair. An error leaves the check to core.
     #[inline]
     pub fn plan<'a>(
         &self,
         lull: Lull,
         child: &Table,
         parent: &'a Table,
-    ) -> Option<(Held<'a, Index>, &[usize])> {
-        let index = parent.open_index_to_share_rows(self.definition.index)?;
-        let probe = self.probe.get_or_init(|| self.understand(child, parent, &index)).as_ref()?;
+    ) -> Result<(Held<'a, Index>, &[usize]), Reason> {
+        let index = parent.open_index_to_share_rows(self.definition.index).ok_or(Reason::Parent)?;
+        let probe = self.probe.get_or_init(|| self.understand(child, parent, &index));
+        let probe = probe.as_ref().map_err(|reason| *reason)?;
         if self.cleared.get() != Some(lull) {
-            (parent.lets_owner_lock_rows(&probe.operators) && !parent.forces_row_security())
-                .then_some(())?;
+            let verdict = probe.is_allowed(parent);
+            self.refusal.set(verdict.err());
+            verdict?;
             self.cleared.set(Some(lull));
         }
-        Some((index, &probe.order))
+        Ok((index, &probe.order))
     }
 
-    /// A key with a PERIOD has no B-tree.
+    /// What [`Self::plan`] would say, with no lock for a check.
+    pub fn judge(&self, child: &Table, parent: &Table, index: &Index) -> Verdict {
+        Reason::TableKind.unless(parent.is_heap() || parent.is_partitioned())?;
+        self.understand(child, parent, index)?.is_allowed(parent)
+    }
+
     #[cold]
-    fn understand(&self, child: &Table, parent: &Table, index: &Index) -> Option<Probe> {
+    fn understand(&self, child: &Table, parent: &Table, index: &Index) -> Result<Probe, Reason> {
         let pairs = &self.definition.pairs;
-        (index.is_btree() && index.key_columns() == pairs.len() && !may_snapshots_expire())
-            .then_some(())?;
+        Reason::Period.unless(index.is_btree() && index.key_columns() == pairs.len())?;
+        Reason::ExpiringSnapshots.unless(!may_snapshots_expire())?;
         let pair_for =
             |column| pairs.iter().position(|pair| index.position_of(pair.parent) == Some(column));
-        let order: Vec<_> = (0..pairs.len()).map(pair_for).collect::<Option<_>>()?;
+        let order: Option<Vec<_>> = (0..pairs.len()).map(pair_for).collect();
+        let order = order.ok_or(Reason::Conversion)?;
         let operators = order
             .iter()
             .enumerate()
             .map(|(column, &at)| operator(pairs[at], child, parent, (index, column)));
-        Some(Probe { operators: operators.collect::<Option<_>>()?, order })
+        Ok(Probe { operators: operators.collect::<Result<_, _>>()?, order })
     }
 
     /// A partition's part of the index of the table above it.
@@ -161,8 +185,8 @@ fn operator(
     child: &Table,
     parent: &Table,
     (index, column): (&Index, usize),
-) -> Option<Operator> {
-    let operator = Operator::read(pair.operator)?;
+) -> Result<Operator, Reason> {
+    let operator = Operator::read(pair.operator).ok_or(Reason::Conversion)?;
     let ([child_type, _, type_collation], [_, collation, _]) =
         (child.column_type(pair.child), parent.column_type(pair.parent));
     let is_integer = |oid| [sys::INT2OID, sys::INT4OID, sys::INT8OID].contains(&oid);
@@ -175,5 +199,7 @@ fn operator(
     // The query compares in the parent column's collation, unless the child's type has one of its own.
     let has_collation = index.collation(column) == collation
         && [sys::InvalidOid, sys::DEFAULT_COLLATION_OID, collation].contains(&type_collation);
-    (has_types && has_collation && index.has_equality(column, pair.operator)).then_some(operator)
+    Reason::Conversion.unless(has_types && index.has_equality(column, pair.operator))?;
+    Reason::Collation.unless(has_collation)?;
+    Ok(operator)
 }

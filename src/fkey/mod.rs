@@ -10,6 +10,7 @@ mod reach;
 
 use self::key::Key;
 use crate::btree::Descent;
+use crate::pg::Oid;
 use crate::pg::data::memory::Memory;
 use crate::pg::data::value::Value;
 use crate::pg::exec::insertion::Reader;
@@ -18,9 +19,11 @@ use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::hooks::transaction::ENDINGS;
 use crate::pg::process::session::{Lull, is_read_only};
 use crate::pg::relation::index::Index;
+use crate::pg::relation::named::{with_definition, with_table};
 use crate::pg::relation::table::Table;
 use crate::pg::storage::row_lock::{Locking, lock_key};
 use crate::pg::storage::snapshot::Snapshot;
+use crate::stats::{Path, Reason, Verdict};
 use crate::{batch, settings, stats};
 
 struct Probes;
@@ -47,31 +50,54 @@ impl KeyChecks for Probes {
 #[inline]
 fn passes(check: &KeyCheck, memory: Memory) -> Option<()> {
     let key = Key::of(check.constraint())?;
-    let values = key.luck.is_worth_trying().then(|| check.values(key.columns()))??;
+    let verdict = match key.luck.is_worth_trying() {
+        true => probe(check, &key, &check.values(key.columns())?, memory),
+        false => Err(key.obstacle().unwrap_or(Reason::Resting)),
+    };
+    if !check.table().is_temporary() {
+        Path::KeyCheck.count_for(key.definition.index, verdict);
+    }
+    verdict.ok()
+}
+
+#[inline]
+fn probe(check: &KeyCheck, key: &Key, values: &[Value], memory: Memory) -> Verdict {
     // The parent may be a row of the COPY that has made this one.
     batch::flush_for(Reader::ANY);
-    let (lull, name) = (Lull::enter(), key.name_of(&values)?);
+    let (lull, name) = (Lull::enter(), key.name_of(values).ok_or(Reason::LongValue)?);
     if key.is_understood() && found::has(lull, &name) {
         stats::FOREIGN_KEYS_REMEMBERED.add(1);
-        return Some(());
+        return Ok(());
     }
     if !check.is_live() {
-        return Some(());
+        return Ok(());
     }
 
     // Taking the lock may bring news of the key.
-    let parent = Table::open_to_share_rows(key.definition.parent, memory)?;
-    let key = Key::of(check.constraint())?;
-    let is_locked = key.plan(lull, check.table(), &parent).and_then(|(index, order)| {
+    let parent = Table::open_to_share_rows(key.definition.parent, memory).ok_or(Reason::Parent)?;
+    let key = Key::of(check.constraint()).ok_or(Reason::Parent)?;
+    let verdict = key.plan(lull, check.table(), &parent).and_then(|(index, order)| {
         ahead::look(check, (&key, order), (&parent, &index), memory);
         let values = order.iter().map(|&pair| values[pair]).collect::<key::Values>();
-        ahead::timed(|| lock(&key, (&parent, &index), &values, memory))
+        ahead::timed(|| lock(&key, (&parent, &index), &values, memory)).ok_or(Reason::Parent)
     });
-    key.luck.note(is_locked.is_some());
-    is_locked?;
+    key.luck.note(verdict.is_ok());
+    verdict?;
     stats::FOREIGN_KEYS_PROBED.add(1);
     found::add(lull, &name);
-    Some(())
+    Ok(())
+}
+
+/// Whether a probe would check this key of the table. `None` if it is gone.
+pub fn explain(child: &Table, constraint: Oid) -> Option<Verdict> {
+    let definition = &Key::of(constraint)?.definition;
+    let verdict = with_table(definition.parent, |parent| {
+        with_definition(definition.index, |index| {
+            let key = Key::of(constraint)?;
+            Some(key.judge(child, parent, index))
+        })
+    })???;
+    Some(Reason::KeyProbeOff.unless(settings::ENABLE_FKEY_PROBE.get()).and(verdict))
 }
 
 /// Finds the row with these values of the index's columns, and locks it. A wrong choice of partition only finds nothing.

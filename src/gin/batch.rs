@@ -21,6 +21,7 @@ use crate::pg::ffi::scoped::{Family, Member};
 use crate::pg::gin::calls::Gin;
 use crate::pg::relation::table::Table;
 use crate::pg::storage::temp_file::TempFile;
+use crate::stats::{Path, Reason, Verdict};
 use crate::{settings, stats};
 
 /// Gathering takes up to this many times the memory that the tuples of the same entries do.
@@ -30,8 +31,8 @@ const GATHERED_PER_LISTED: usize = 5;
 const UNSPILLED_EIGHTHS: usize = 3;
 
 pub struct Batches<'s> {
-    /// By the OID of the index. `None` if its entries cannot wait.
-    lanes: BTreeMap<u32, Option<Lane<'s>>>,
+    /// By the OID of the index. An error says why its entries cannot wait.
+    lanes: BTreeMap<u32, Result<Lane<'s>, Reason>>,
     bytes: usize,
     scratch: Scratch,
 }
@@ -49,11 +50,17 @@ struct Lane<'s> {
     table: &'s Table,
 }
 
+pub fn may_gather(table: &Table) -> Verdict {
+    Reason::BatchingOff.unless(settings::ENABLE_BATCHING.get())?;
+    Reason::TableKind.unless(table.is_user_heap())
+}
+
 impl<'s> Lane<'s> {
-    fn new(statement: &'s Statement, Insertion { table, index, .. }: &Insertion) -> Option<Self> {
-        if !settings::ENABLE_BATCHING.get() || !table.is_user_heap() {
-            return None;
-        }
+    fn new(
+        statement: &'s Statement,
+        Insertion { table, index, .. }: &Insertion,
+    ) -> Result<Self, Reason> {
+        may_gather(table)?;
         let (index, table) = (statement.keep_index(index), statement.keep_table(table));
         let keys = Rc::new(Keys::new(Gin::new(index)));
         let options = keys.gin.options();
@@ -61,7 +68,7 @@ impl<'s> Lane<'s> {
         let is_forced = settings::EAGER.get() && index.stock_method().is_none();
         let has_few = options.has_list && !is_forced;
         let few = if has_few { options.list_limit.min(settings::batch_mem()) / 4 } else { 0 };
-        Some(Self {
+        Ok(Self {
             keys,
             early: TupleBuffer::default(),
             few,
@@ -177,22 +184,24 @@ impl<'s> Client<'s> for Batches<'s> {
     /// Keeps the row's entries for later, if they can wait.
     #[inline]
     fn take(&mut self, statement: &'s Statement, insertion: &Insertion) -> Option<bool> {
-        if insertion.index.stock_method().is_some() && !batch::may_wait() {
-            return None;
+        let index = insertion.index;
+        if index.stock_method().is_some() {
+            Path::Batch.unless_left(index, batch::may_wait())?;
         }
         let open = || statement.lasting(|| Lane::new(statement, insertion));
-        let lane =
-            self.lanes.entry(insertion.index.oid().to_u32()).or_insert_with(open).as_mut()?;
+        let lane = self.lanes.entry(index.oid().to_u32()).or_insert_with(open).as_mut();
+        let lane = Path::Batch.unless_left(index, lane.map_err(|reason| *reason))?;
         self.bytes -= lane.bytes();
         if !lane.has_headroom() {
             statement.as_itself(None, || lane.flush(&mut self.scratch));
-            return None;
+            return Path::Batch.unless_left(index, Err(Reason::Memory));
         }
         self.scratch.lend(|memory| lane.add(insertion, memory));
         if !lane.may_spill && lane.bytes() >= settings::batch_mem() / 8 * UNSPILLED_EIGHTHS {
             statement.as_itself(None, || lane.flush(&mut self.scratch));
         }
         self.bytes += lane.bytes();
+        Path::Insert.count(index);
         batch::count_batched(insertion);
         Some(false)
     }

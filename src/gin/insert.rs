@@ -8,6 +8,7 @@ use crate::pg::exec::insertion::Insertion;
 use crate::pg::gin::calls::Gin;
 use crate::pg::hooks::method;
 use crate::pg::relation::index::Index;
+use crate::stats::Path;
 
 pub struct Inserter<'a> {
     gin: Gin<'a>,
@@ -29,6 +30,7 @@ impl<'a> method::Inserter<'a> for Inserter<'a> {
 /// Leaves garbage in `memory`, which is current.
 #[inline]
 pub fn at_once(gin: &Gin, &Insertion { table, row, tid, .. }: &Insertion, memory: Memory) {
+    Path::Insert.count(gin.index);
     match gin.options().has_list {
         true => append(table, gin, gin.list_tuples(row, tid, memory)),
         false => gin.extract_distinct(row, |key| gin.add(key, &[tid.item()], None)),

@@ -35,10 +35,11 @@ use crate::pg::process::session;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
 use crate::pg::storage::source::{Built, Source};
+use crate::stats::Path;
 
 pub use self::inspect::inspect;
 pub use self::merge::merge_all as flush;
-pub use self::stock::{gain, install};
+pub use self::stock::{explain, gain, install};
 pub use self::verify::verify;
 
 export! {
@@ -54,7 +55,9 @@ impl Builder for BriskGin {
     type Inserter<'a> = insert::Inserter<'a>;
 
     fn build(source: &Source) -> Built {
-        build::build(source)
+        let built = build::build(source);
+        Path::Build.count(source.index);
+        built
     }
 
     fn phase_name(phase: u64) -> Option<&'static std::ffi::CStr> {

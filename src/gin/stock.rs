@@ -3,7 +3,7 @@
 //! Core's code works on the same index at the same time, in connections without the library, in
 //! autovacuum and on a standby. `docs/internals-gin.md` says what that changes.
 
-use super::batch::Batches;
+use super::batch::{Batches, may_gather};
 use super::{build, insert, list, search, tend};
 use crate::build::{may_replace_core, reach};
 use crate::pg::data::memory::with_temporary_memory;
@@ -17,8 +17,10 @@ use crate::pg::hooks::swap::{Builds, Takes, take_inserts};
 use crate::pg::process::session;
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::source::{Built, Source};
 use crate::settings::ENABLE_STOCK_GIN;
+use crate::stats::{self, Path, Reason, Verdict};
 use crate::{adopt, batch};
 
 struct StockGin;
@@ -33,12 +35,46 @@ pub fn install() {
     });
 }
 
+fn serves(index: &Index) -> Verdict {
+    Reason::StockGinOff.unless(ENABLE_STOCK_GIN.get())?;
+    Reason::StringKeys.unless(Images::exist_for(index))
+}
+
+fn may_build(table: &Table, index: &Index) -> Verdict {
+    serves(index)?;
+    may_replace_core(table)
+}
+
+/// We follow the pending list by its LSNs, and core leaves none where it logs nothing.
+#[inline]
+fn may_search(index: &Index) -> Verdict {
+    Reason::StockGinOff.unless(ENABLE_STOCK_GIN.get())?;
+    Reason::Unlogged.unless(index.is_logged())?;
+    Reason::FuzzySearch.unless(!is_search_fuzzy())?;
+    Reason::ExpiringSnapshots.unless(!session::may_snapshots_expire())?;
+    Reason::OldFormat.unless(list::has_current_format(index))
+}
+
+/// For an index of either method. `waiting` says whether the table lets entries wait.
+pub fn explain(table: &Table, index: &Index, path: Path, waiting: Verdict) -> Verdict {
+    if index.stock_method().is_some() {
+        serves(index)?;
+        match path {
+            Path::Build => may_build(table, index)?,
+            Path::Batch => waiting?,
+            Path::Search => may_search(index)?,
+            _ => {}
+        }
+    }
+    if path == Path::Batch { may_gather(table) } else { Ok(()) }
+}
+
 impl Builds for StockGin {
     const METHOD: StockMethod = StockMethod::Gin;
 
     fn build(source: &Source) -> Option<Built> {
-        (ENABLE_STOCK_GIN.get() && Images::exist_for(source.index) && may_replace_core(source))
-            .then(|| build::build(source))
+        let built = may_build(source.table, source.index).map(|()| build::build(source));
+        stats::note_build(source.index, built)
     }
 }
 
@@ -46,7 +82,8 @@ impl Takes for StockGin {
     const METHOD: StockMethod = StockMethod::Gin;
 
     fn insert(insertion: &Insertion) -> Option<bool> {
-        ENABLE_STOCK_GIN.get().then_some(())?;
+        let verdict = Reason::StockGinOff.unless(ENABLE_STOCK_GIN.get());
+        Path::Insert.unless_left(insertion.index, verdict)?;
         batch::offer::<Batches>(insertion).or_else(|| {
             let gin = Gin::of_insertion(insertion);
             with_temporary_memory(|memory| insert::at_once(&gin, insertion, memory));
@@ -62,14 +99,9 @@ impl Searches for StockGin {
 }
 
 impl StockSearches for StockGin {
-    /// We follow the pending list by its LSNs, and core leaves none where it logs nothing.
     fn takes(scan: &ScanDesc) -> bool {
         batch::flush_for(scan.reader());
-        ENABLE_STOCK_GIN.get()
-            && scan.index.is_logged()
-            && !is_search_fuzzy()
-            && !session::may_snapshots_expire()
-            && list::has_current_format(scan.index)
+        Path::Search.unless_left(scan.index, may_search(scan.index)).is_some()
     }
 }
 

@@ -20,6 +20,7 @@ use crate::pg::relation::index::Index;
 use crate::pg::relation::table::Table;
 use crate::pg::storage::buffer::Locked;
 use crate::pg::storage::page::Page;
+use crate::stats::{Path, Reason};
 use crate::{settings, stats};
 
 /// For a new entry, and for the downlinks that it widens.
@@ -56,8 +57,10 @@ impl Inserter<'_> {
         scratch.lend(|memory| match (settings::ENABLE_GIST_INSERT.get(), own, stock) {
             (true, Some(own), _) => add(own, core, (table, row, tid), builders, memory),
             (true, _, Some(stock)) => add(stock, core, (table, row, tid), builders, memory),
-            _ => {
+            (is_enabled, ..) => {
                 stats::GIST_CORE_INSERTS.add(1);
+                let reason = if is_enabled { Reason::GistClass } else { Reason::GistInsertOff };
+                Path::Insert.add(core.index, Err(reason), 1);
                 core.insert(table, core.leaf_tuple(row, tid, memory));
             }
         });
@@ -74,6 +77,7 @@ pub fn add<L: Layout>(
     memory: Memory,
 ) {
     stats::GIST_INSERTS.add(1);
+    Path::Insert.count(core.index);
     let entry = layout.leaf(Tools { core, builder, memory }, row, tid);
     let descent = Descent { layout, entry, chooser: Chooser::new(layout, entry) };
     if descent.place(core, table, downlink, memory).is_none() {

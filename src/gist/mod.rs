@@ -27,7 +27,7 @@ use crate::pg::storage::source::{Built, Source};
 use crate::stats;
 
 pub use self::inspect::inspect;
-pub use self::stock::{gain, install};
+pub use self::stock::{explain, gain, install};
 pub use self::verify::verify;
 
 export! {
@@ -43,7 +43,7 @@ impl Builder for BriskGist {
     type Inserter<'a> = insert::Inserter<'a>;
 
     fn build(source: &Source) -> Built {
-        build::build(source).unwrap_or_else(|| {
+        stats::note_build(source.index, build::build(source)).unwrap_or_else(|| {
             stats::GIST_CORE_BUILDS.add(1);
             build_by_inserts(source)
         })

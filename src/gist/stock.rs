@@ -4,7 +4,7 @@
 use pgrx::pg_sys::{ANYMULTIRANGEOID, TEXTOID};
 
 use super::insert::{self, Builders};
-use super::layout::Stock;
+use super::layout::{Own, Stock};
 use super::{build, scan};
 use crate::adopt;
 use crate::build::{may_replace_core, reach};
@@ -18,8 +18,10 @@ use crate::pg::gist::swap::{StockSearches, take_scans};
 use crate::pg::hooks::swap::{Builds, Takes, take_inserts};
 use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::source::{Built, Source};
 use crate::settings::{EAGER, ENABLE_GIST_INSERT, ENABLE_GIST_SCAN, ENABLE_STOCK_GIST};
+use crate::stats::{self, Path, Reason, Verdict};
 
 /// In bytes. A multirange of this length has about a hundred parts.
 const LONGEST_OPERAND: usize = 2048;
@@ -38,15 +40,60 @@ fn adopt(index: &Index) {
     }
 }
 
+/// A table of one page has nothing to gain, and keeps the order in which core's index returns rows at the
+/// same distance.
+fn may_build(table: &Table) -> Verdict {
+    Reason::StockGistOff.unless(ENABLE_STOCK_GIST.get())?;
+    may_replace_core(table)?;
+    Reason::SmallTable.unless(table.blocks() > 1)
+}
+
+/// With one column, core stops at the first downlink that covers the entry. Among duplicates or long
+/// ranges that is the very first, and only a constraint's search would repay a more careful choice.
+#[inline]
+fn layout_for_inserts(index: &Index) -> Result<Stock, Reason> {
+    Reason::StockGistOff.unless(ENABLE_STOCK_GIST.get())?;
+    Reason::GistInsertOff.unless(ENABLE_GIST_INSERT.get())?;
+    Reason::OneColumn
+        .unless(index.key_columns() > 1 || index.is_searched_by_constraint() || EAGER.get())?;
+    Stock::of_index(index).ok_or(Reason::GistClass)
+}
+
+#[inline]
+fn may_search(index: &Index) -> Verdict {
+    Reason::StockGistOff.unless(ENABLE_STOCK_GIST.get())?;
+    Reason::GistScanOff.unless(ENABLE_GIST_SCAN.get())?;
+    Reason::GistClass.unless(Stock::reads(index))
+}
+
+/// For an index of either method.
+pub fn explain(table: &Table, index: &Index, path: Path) -> Verdict {
+    match (path, index.stock_method().is_some()) {
+        (Path::Build, true) => may_build(table).and_then(|()| build::foresee(index)),
+        (Path::Build, false) => build::foresee(index),
+        (Path::Insert, true) => {
+            Reason::GistClass.unless(Stock::reads(index))?;
+            layout_for_inserts(index).map(drop)
+        }
+        (Path::Insert, false) => {
+            Reason::GistInsertOff.unless(ENABLE_GIST_INSERT.get())?;
+            Reason::GistClass.unless(Own::of_index(index).is_some() || Stock::reads(index))
+        }
+        (Path::Search, true) => may_search(index),
+        (Path::Search, false) => scan::foresee(index),
+        _ => Err(Reason::Method),
+    }
+}
+
 impl Builds for StockGist {
     const METHOD: StockMethod = StockMethod::Gist;
 
-    /// A new exclusion constraint goes on to search the index for each row. A table of one page has nothing
-    /// to gain, and keeps the order in which core's index returns rows at the same distance.
+    /// A new exclusion constraint goes on to search the index for each row.
     fn build(source: &Source) -> Option<Built> {
-        (ENABLE_STOCK_GIST.get() && may_replace_core(source)).then_some(())?;
-        adopt(source.index);
-        (source.table.blocks() > 1).then(|| build::build(source))?
+        if ENABLE_STOCK_GIST.get() && may_replace_core(source.table).is_ok() {
+            adopt(source.index);
+        }
+        stats::note_build(source.index, may_build(source.table).and_then(|()| build::build(source)))
     }
 }
 
@@ -54,12 +101,8 @@ impl Takes for StockGist {
     const METHOD: StockMethod = StockMethod::Gist;
 
     fn insert(insertion @ &Insertion { table, index, row, tid, .. }: &Insertion) -> Option<bool> {
-        (ENABLE_STOCK_GIST.get() && ENABLE_GIST_INSERT.get()).then_some(())?;
-        // With one column, core stops at the first downlink that covers the entry. Among duplicates or long
-        // ranges that is the very first, and only a constraint's search would repay a more careful choice.
-        (index.key_columns() > 1 || index.is_searched_by_constraint() || EAGER.get())
-            .then_some(())?;
-        let (layout, mut core) = (Stock::of_index(index)?, CoreGist::of_insertion(insertion));
+        let layout = Path::Insert.unless_left(index, layout_for_inserts(index))?;
+        let mut core = CoreGist::of_insertion(insertion);
         with_temporary_memory(|memory| {
             insert::add(&layout, &mut core, (table, row, tid), &mut Builders::default(), memory);
         });
@@ -72,9 +115,17 @@ impl Searches for StockGist {
 }
 
 impl StockSearches for StockGist {
+    /// A scan that core began before we came is not counted, since it has no reason.
+    fn note_left(scan: &ScanDesc, orderings: usize) {
+        let verdict = may_search(scan.index)
+            .and(Reason::Distance.unless(orderings == 0))
+            .and_then(|()| Reason::LongValue.unless(Self::takes_operands(scan)));
+        Path::Search.unless_left(scan.index, verdict);
+    }
+
     /// btree_gist's distances are its own.
     fn takes(index: &Index, orderings: usize) -> bool {
-        orderings == 0 && ENABLE_STOCK_GIST.get() && ENABLE_GIST_SCAN.get() && Stock::reads(index)
+        may_search(index).is_ok() && orderings == 0
     }
 
     /// We copy a whole text and convert every part of a multirange, where core looks at a few. But it unpacks a

@@ -17,11 +17,14 @@ use crate::pg::hash::page::{self, Buckets, Rules};
 use crate::pg::hooks::swap::Builds;
 use crate::pg::process::parallel::{self, Worker, export_worker};
 use crate::pg::process::session::maintenance_work_mem;
+use crate::pg::relation::index::Index;
 use crate::pg::relation::stock::StockMethod;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::heap_page::MOST_ROWS;
 use crate::pg::storage::page::PAGE_BYTES;
 use crate::pg::storage::source::{Built, Scanned, Source};
 use crate::pg::storage::temp_file::TempFile;
+use crate::stats::{Path, Reason, Verdict};
 use crate::{settings, stats};
 
 export_worker!(brisk_hash_build_worker => work);
@@ -31,31 +34,40 @@ pub struct HashIndexes;
 impl Builds for HashIndexes {
     const METHOD: StockMethod = StockMethod::Hash;
 
-    /// The index gets the buckets that core would have started with, or more if the rows need them.
     fn build(source: &Source) -> Option<Built> {
-        if !settings::ENABLE_HASH_BUILD.get() || !build::may_replace_core(source) {
-            return None;
-        }
-        let (rules, expected) = (Rules::new(source.index), source.table.estimated_rows());
-        let planned = rules.buckets_for(expected);
-        if may_fail_alone(source, planned) {
-            return None;
-        }
-        let entries = Entries { rules, low_bits: planned.low_bits() as u8 };
-        let built = build::run(source, &entries, c"brisk_hash_build_worker", |totals| {
-            let buckets = rules.buckets_for(expected.max(totals.sorted.records as f64));
-            Packer::new(source.index, rules, buckets)
-        });
-        stats::HASH_BUILDS.add(1);
-        Some(built)
+        stats::note_build(source.index, build(source))
     }
+}
+
+pub fn explain(table: &Table, index: &Index, path: Path) -> Verdict {
+    Reason::Method.unless(path == Path::Build)?;
+    may_build(table, index)
+}
+
+fn may_build(table: &Table, index: &Index) -> Verdict {
+    Reason::HashBuildOff.unless(settings::ENABLE_HASH_BUILD.get())?;
+    build::may_replace_core(table)?;
+    let planned = Rules::new(index).buckets_for(table.estimated_rows());
+    Reason::TempSpace.unless(!may_fail_alone(table, planned))
+}
+
+/// The index gets the buckets that core would have started with, or more if the rows need them.
+fn build(source: &Source) -> Result<Built, Reason> {
+    may_build(source.table, source.index)?;
+    let (rules, expected) = (Rules::new(source.index), source.table.estimated_rows());
+    let entries = Entries { rules, low_bits: rules.buckets_for(expected).low_bits() as u8 };
+    let built = build::run(source, &entries, c"brisk_hash_build_worker", |totals| {
+        let buckets = rules.buckets_for(expected.max(totals.sorted.records as f64));
+        Packer::new(source.index, rules, buckets)
+    });
+    stats::HASH_BUILDS.add(1);
+    Ok(built)
 }
 
 /// Core sorts only an index that it expects to outgrow memory. Otherwise it takes no temporary space,
 /// however many rows there turn out to be.
-fn may_fail_alone(source: &Source, planned: Buckets) -> bool {
-    let most_bytes =
-        u64::from(source.table.blocks()) * (MOST_ROWS * size_of::<page::Entry>()) as u64;
+fn may_fail_alone(table: &Table, planned: Buckets) -> bool {
+    let most_bytes = u64::from(table.blocks()) * (MOST_ROWS * size_of::<page::Entry>()) as u64;
     (planned.0 as usize) < maintenance_work_mem() / PAGE_BYTES
         && most_bytes > build::memory(1) as u64 / 4
         && TempFile::limit().is_some_and(|limit| most_bytes > limit)

@@ -25,10 +25,12 @@ use crate::pg::process::parallel::{self, Crew, Worker, export_worker};
 use crate::pg::process::session::Progress;
 use crate::pg::relation::handle::Held;
 use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::bulk::PageWriter;
 use crate::pg::storage::page::PAGE_BYTES;
 use crate::pg::storage::source::{Built, Source};
 use crate::pg::storage::temp_file::TempFile;
+use crate::stats::{Reason, Verdict};
 use crate::{settings, stats};
 
 export_worker!(brisk_btree_build_worker => work);
@@ -42,16 +44,13 @@ const LONGEST_DIVIDED: u64 = PAGE_BYTES as u64 / 16;
 /// The leader packs fewer bytes of a rider than this in the time that workers take to start.
 const LEAST_DIVIDED_RIDER: u64 = 4 << 20;
 
-/// `None` leaves the build to core.
-pub fn build(source: &Source) -> Option<Built> {
+pub fn build(source: &Source) -> Result<Built, Reason> {
     let ridden = riders::take(source.index);
-    if !settings::ENABLE_BTREE_BUILD.get() || !build::may_replace_core(source) {
-        return None;
-    }
+    may_build(source.table)?;
     let workers = parallel::planned_workers(source);
     let records = &Records::new(source.index);
-    if ridden.is_none() && !trial::wins(source, records, workers) {
-        return None;
+    if ridden.is_none() {
+        trial::judge(source, records, workers)?;
     }
     let build = Build { source, records, rules: Rules::new(source) };
     let built = match ridden {
@@ -59,7 +58,18 @@ pub fn build(source: &Source) -> Option<Built> {
         None => build.of_table(workers),
     };
     stats::BTREE_BUILDS.add(1);
-    Some(built)
+    Ok(built)
+}
+
+fn may_build(table: &Table) -> Verdict {
+    Reason::BtreeBuildOff.unless(settings::ENABLE_BTREE_BUILD.get())?;
+    build::may_replace_core(table)
+}
+
+/// What a build would do now, as far as can be told without reading rows.
+pub fn foresee(table: &Table, index: &Index) -> Verdict {
+    may_build(table)?;
+    trial::foresee(&Order::exact(index), parallel::plan_workers(table, index))
 }
 
 /// The leader's side.

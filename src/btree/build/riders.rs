@@ -149,7 +149,7 @@ pub fn choose<'a>(source: &Source<'a>, workers: usize) -> Vec<Held<'a, Index>> {
             && (cost * bytes(rider) < table_bytes || settings::EAGER.get())
             // An expression may be one that no worker can run.
             && parallel::plan_workers(table, rider) == workers
-            && trial::wins(&source.beside(rider), &Records::new(rider), workers)
+            && trial::judge(&source.beside(rider), &Records::new(rider), workers).is_ok()
     };
     let later = table.index_oids().into_iter().skip_while(|&oid| oid != index.oid()).skip(1);
     later.map_while(|oid| table.open_index(oid)).take_while(rides).take(MOST_RIDERS).collect()

@@ -7,10 +7,12 @@
 //! the first column, core calls that with less ado, and we win only by sharing the merge.
 
 use super::records::Records;
+use crate::btree::order::Order;
 use crate::build::{Server, Sorter};
 use crate::pg::data::memory::Scratch;
 use crate::pg::storage::source::Source;
 use crate::settings;
+use crate::stats::{Reason, Verdict};
 
 /// The trial takes one row in this many, between these numbers of them, from at most so many blocks.
 const TRIAL_SHARE: u32 = 16;
@@ -19,14 +21,21 @@ const TRIAL_BLOCKS: u32 = 256;
 /// With more ties than one in this many rows, core's abbreviations lose to any right guess.
 const RARE_TIES: usize = 4;
 
-pub fn wins(source: &Source, records: &Records, workers: usize) -> bool {
-    let first = records.order.first_column();
+pub fn foresee(order: &Order, workers: usize) -> Verdict {
+    let first = order.first_column();
     match (first.has_bytes(), first.abbreviation()) {
-        _ if settings::EAGER.get() => true,
-        (true, None) | (false, Some(true)) => true,
-        (true, Some(_)) => beats_abbreviations(source, records),
-        (false, Some(false)) => false,
-        (false, None) => workers > 0,
+        _ if settings::EAGER.get() => Ok(()),
+        (true, None) | (false, Some(true)) => Ok(()),
+        (true, Some(_)) => Err(Reason::Trial),
+        (false, Some(false)) => Err(Reason::Abbreviations),
+        (false, None) => Reason::NoWorkers.unless(workers > 0),
+    }
+}
+
+pub fn judge(source: &Source, records: &Records, workers: usize) -> Verdict {
+    match foresee(&records.order, workers) {
+        Err(Reason::Trial) => Reason::Abbreviations.unless(beats_abbreviations(source, records)),
+        verdict => verdict,
     }
 }
 

@@ -30,6 +30,7 @@ use crate::pg::relation::table::Table;
 use crate::pg::storage::buffer::{Exclusive, Locked, Shared};
 use crate::pg::storage::snapshot::Snapshot;
 use crate::pg::{BlockNumber, Oid};
+use crate::stats::{Path, Reason, Verdict};
 use crate::{settings, stats};
 
 /// A call of the comparator costs us more than it does core. A descent with more than these has not paid.
@@ -74,10 +75,7 @@ pub enum Filling {
     /// It is in the index, as are those after it that went to the same leaf.
     Done,
     /// It does not fit. The leaf may be the index's last.
-    Full {
-        is_last: bool,
-    },
-    Unplaced,
+    Full { is_last: bool },
 }
 
 impl Descent {
@@ -109,11 +107,13 @@ impl Descent {
         descent
     }
 
-    /// `None` if core is as quick, or is to insert in any case.
+    /// An error if core is as quick, or is to insert in any case.
     #[inline]
-    pub fn for_inserts(index: &Index) -> Option<Rc<Self>> {
-        settings::ENABLE_BTREE_INSERT.get().then_some(())?;
-        Self::of(index).filter(|it| it.columns[0].order.is_known() || settings::EAGER.get())
+    pub fn for_inserts(index: &Index) -> Result<Rc<Self>, Reason> {
+        Reason::BtreeInsertOff.unless(settings::ENABLE_BTREE_INSERT.get())?;
+        let descent = Self::of(index).ok_or(Reason::OldFormat)?;
+        Reason::FirstColumn.unless(descent.columns[0].order.is_known() || settings::EAGER.get())?;
+        Ok(descent)
     }
 
     /// Comes before each search.
@@ -124,43 +124,54 @@ impl Descent {
 
     /// Returns what core's insert would, or `None` to leave the entry to that.
     #[inline]
-    pub fn insert(
+    pub fn insert(insertion: &Insertion) -> Option<bool> {
+        Path::Insert.unless_left(insertion.index, Self::try_insert(insertion))
+    }
+
+    #[inline]
+    fn try_insert(
         insertion @ &Insertion { table, index, row, tid, .. }: &Insertion,
-    ) -> Option<bool> {
+    ) -> Result<bool, Reason> {
         #[repr(align(8))]
         struct AlignedRoom(Room);
         let is_unique = insertion.check() != Check::None;
         // The row's old version has the same key.
-        (!(is_unique && insertion.is_unchanged)).then_some(())?;
+        Reason::Duplicate.unless(!(is_unique && insertion.is_unchanged))?;
         let (descent, mut room) = (Self::for_inserts(index)?, AlignedRoom([0; _]));
-        let length = descent.former.form_in(row, tid, &mut room.0)?;
-        descent.add((table, index), Tuple(&room.0[..length]), is_unique).then_some(is_unique)
+        let length = descent.former.form_in(row, tid, &mut room.0).ok_or(Reason::LongValue)?;
+        descent.add((table, index), Tuple(&room.0[..length]), is_unique)?;
+        Ok(is_unique)
     }
 
     /// Inserts an aligned tuple, unless that is for core to do.
     ///
     /// A unique key goes in only where it has no twin, dead or alive. That is on the first leaf on which it could
     /// be, which is the one that core locks for its own check.
-    pub fn add(&self, (table, index): (&Table, &Index), tuple: Tuple, is_unique: bool) -> bool {
+    pub fn add(&self, (table, index): (&Table, &Index), tuple: Tuple, is_unique: bool) -> Verdict {
         self.prepare();
         let checked_leaf = self.checked_leaf.replace(NO_LEAF);
-        if !self.insert_luck.is_worth_trying() {
-            return false;
-        }
+        Reason::Resting.unless(self.insert_luck.is_worth_trying())?;
         let mut key = Key::of_tuple((index, &self.columns), tuple);
         let is_checked = is_unique && (!key.has_nulls() || index.equates_nulls());
         if is_checked {
             key.tid = BEFORE_ALL_ROWS;
         }
         let found = self.find::<Exclusive>(table, &key, checked_leaf);
-        let found = found.filter(|(leaf, place)| {
-            !(is_checked && place.has_twin) && leaf.btree().has_room_for(tuple)
+        let found = found.ok_or(Reason::Unproven).and_then(|(leaf, place)| {
+            Reason::Duplicate.unless(!(is_checked && place.has_twin))?;
+            Reason::FullLeaf.unless(leaf.btree().has_room_for(tuple))?;
+            Ok((leaf, place))
         });
-        self.insert_luck.note(found.is_some() && key.calls.get() <= MOST_CALLS);
-        let Some((mut leaf, place)) = found else { return false };
+        self.insert_luck.note(found.is_ok() && key.calls.get() <= MOST_CALLS);
+        // A wrong guess strays over pages and asks the comparator in vain, so it counts twice.
+        if matches!(found, Err(Reason::Unproven)) {
+            self.insert_luck.note(false);
+        }
+        let (mut leaf, place) = found?;
         leaf.add_to_btree(index, tuple, place.offset, place.rows);
         stats::BTREE_INSERTS.add(1);
-        true
+        Path::Insert.count(index);
+        Ok(())
     }
 
     /// The key's leaf and its place there. Tries `likely` first, or else the leaf of the last key with its prefix.
@@ -197,12 +208,14 @@ impl Descent {
     }
 
     /// Inserts the first of some sorted tuples and those after it that go to the same leaf, and skips them.
-    /// None needs a check.
-    pub fn fill_leaf(&self, (table, index): (&Table, &Index), tuples: &mut Tuples) -> Filling {
+    /// None needs a check. After an error, none has been inserted.
+    pub fn fill_leaf(
+        &self,
+        (table, index): (&Table, &Index),
+        tuples: &mut Tuples,
+    ) -> Result<Filling, Reason> {
         self.prepare();
-        if !self.insert_luck.is_worth_trying() {
-            return Filling::Unplaced;
-        }
+        Reason::Resting.unless(self.insert_luck.is_worth_trying())?;
         let mut last_leaf = None;
         while let Some(tuple) = tuples.iter().next() {
             let (key, is_first) =
@@ -216,17 +229,18 @@ impl Descent {
                 self.insert_luck.note(found.is_some() && key.calls.get() <= MOST_CALLS);
             }
             let Some((place, mut leaf)) = found else {
-                return if is_first { Filling::Unplaced } else { Filling::Done };
+                return if is_first { Err(Reason::Unproven) } else { Ok(Filling::Done) };
             };
             if !leaf.btree().has_room_for(tuple) {
-                return Filling::Full { is_last: leaf.btree().right().is_none() };
+                return Ok(Filling::Full { is_last: leaf.btree().right().is_none() });
             }
             leaf.add_to_btree(index, tuple, place.offset, place.rows);
             stats::BTREE_INSERTS.add(1);
+            Path::Insert.count(index);
             tuples.take_first();
             last_leaf = Some(leaf);
         }
-        Filling::Done
+        Ok(Filling::Done)
     }
 
     /// The first place for these values. `None` if one is compressed or stored elsewhere.

@@ -37,6 +37,7 @@ const EXPRESSION_RECHECK_COST: usize = 1 << 15;
 
 pub fn search(scan: &ScanDesc, query: &Query, bitmap: &mut Bitmap) {
     stats::GIN_SCANS.add(1);
+    stats::Path::Search.count(scan.index);
     batch::flush_for(scan.reader());
     in_temporary_context(|| {
         let (gin, note_read) = (&query.gin, &|block| scan.note_read(block));

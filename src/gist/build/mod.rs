@@ -26,7 +26,7 @@ use crate::pg::process::parallel::{Worker, export_worker};
 use crate::pg::relation::index::Index;
 use crate::pg::storage::page::PAGE_BYTES;
 use crate::pg::storage::source::{Built, Source};
-use crate::stats;
+use crate::stats::{self, Reason, Verdict};
 
 export_worker!(brisk_gist_build_worker => work);
 
@@ -50,11 +50,22 @@ impl<'a> Way<'a> {
     }
 }
 
-/// `None` if the index has no order, asks for core's buffering build, or has rows that only core can sort.
-pub fn build(source: &Source) -> Option<Built> {
+/// What a build would do, as far as can be told without reading rows.
+pub fn foresee(index: &Index) -> Verdict {
+    way_for(index).map(drop)
+}
+
+fn way_for(index: &Index) -> Result<Way<'_>, Reason> {
+    let way = Way::of(index).ok_or(Reason::GistClass)?;
+    Reason::Buffering.unless(!index.gist_options().buffering)?;
+    Ok(way)
+}
+
+/// An error leaves the build to core.
+pub fn build(source: &Source) -> Result<Built, Reason> {
     let (index, options) = (source.index, source.index.gist_options());
     let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
-    let built = match Way::of(index).filter(|_| !options.buffering)? {
+    let built = match way_for(index)? {
         Way::Own(layout) => pack(source, &layout, fill),
         Way::Stock(layout) => pack(source, &layout, fill),
         Way::Plane(plane) => run(source, &plane, |totals| {
@@ -65,15 +76,13 @@ pub fn build(source: &Source) -> Option<Built> {
         }
     }?;
     stats::GIST_BUILDS.add(1);
-    Some(built)
+    Ok(built)
 }
 
-fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Option<Built> {
+fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Result<Built, Reason> {
     let recipe = Native::new(source.index, layout);
     // The rows that do not fit would be inserted, and it would be too late to give up.
-    if recipe.may_give_up && limited::limit_for(source).is_some() {
-        return None;
-    }
+    Reason::TempSpace.unless(!recipe.may_give_up || limited::limit_for(source).is_none())?;
     run(source, &recipe, |totals| {
         let packing = Loader::new(source.index, Packer::for_leaves(&recipe, fill, totals));
         Oversized::after(packing, &recipe, source.table)
@@ -84,10 +93,11 @@ fn run<S: Sink>(
     source: &Source,
     recipe: &impl Recipe,
     open: impl Fn(&Totals) -> S,
-) -> Option<Built> {
+) -> Result<Built, Reason> {
     match limited::limit_for(source) {
-        Some(limit) => Some(limited::run(source, recipe, limit, open)),
-        None => build::try_run(source, recipe, c"brisk_gist_build_worker", open),
+        Some(limit) => Ok(limited::run(source, recipe, limit, open)),
+        None => build::try_run(source, recipe, c"brisk_gist_build_worker", open)
+            .ok_or(Reason::LongValue),
     }
 }
 

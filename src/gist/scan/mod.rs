@@ -19,7 +19,15 @@ use crate::opclass::Column;
 use crate::pg::exec::index_only::IndexOnly;
 use crate::pg::exec::index_scan::{Bitmap, ScanDesc, ScanKey};
 use crate::pg::gist::method;
+use crate::pg::relation::index::Index;
 use crate::settings;
+use crate::stats::{Path, Reason, Verdict};
+
+/// Whether the searches of a `brisk_gist` index are wholly ours.
+pub fn foresee(index: &Index) -> Verdict {
+    Reason::GistScanOff.unless(settings::ENABLE_GIST_SCAN.get())?;
+    Reason::GistClass.unless(Own::of_index(index).is_some())
+}
 
 pub struct Scan<'a> {
     engine: Engine<'a>,
@@ -73,7 +81,10 @@ impl<'a> method::Scan<'a> for Scan<'a> {
             Engine::Own(walk) => walk.restart(scan),
             Engine::Stock(walk) => walk.restart(scan),
             Engine::Mixed(walk) => walk.restart(scan),
-            Engine::Fallback(fallback) => fallback.restart(scan),
+            Engine::Fallback(fallback) => {
+                Path::Search.unless_left(scan.index, foresee(scan.index));
+                fallback.restart(scan);
+            }
             Engine::Undecided => {
                 self.engine = Engine::for_conditions(scan);
                 self.restart(scan);

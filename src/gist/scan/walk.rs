@@ -15,7 +15,7 @@ use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::gist::page::ROOT;
 use crate::pg::storage::buffer::Locked;
 use crate::pg::storage::page::{Page, PageImage};
-use crate::stats::Counter;
+use crate::stats::{Counter, Path};
 
 /// What a scan looks for.
 pub trait Search {
@@ -157,6 +157,7 @@ fn read<S: Search>(
     if visit.parent_lsn.is_none() {
         scan.count_search();
         search.counter().add(1);
+        Path::Search.count(scan.index);
     }
     let buffer = scan.share_gist(visit.block);
     let (lsn, sibling) = (buffer.lsn(), buffer.page().split_since(visit.parent_lsn));

@@ -34,6 +34,16 @@ impl Error {
         self.0.report(pgrx::PgLogLevel::LOG);
     }
 
+    /// Tells the client, and goes on.
+    pub fn notify(self) {
+        self.0.report(pgrx::PgLogLevel::NOTICE);
+    }
+
+    /// The same for those who have asked for DEBUG1.
+    pub fn debug(self) {
+        self.0.report(pgrx::PgLogLevel::DEBUG1);
+    }
+
     #[cold]
     pub fn raise(self) -> ! {
         self.0.report(pgrx::PgLogLevel::ERROR);

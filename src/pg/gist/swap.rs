@@ -21,6 +21,9 @@ pub trait StockSearches: Searches {
 
     /// Whether its current operands are ours too. If not, the scan is core's from then on.
     fn takes_operands(scan: &ScanDesc) -> bool;
+
+    /// Sees each search of a scan that is core's, once that has its conditions.
+    fn note_left(scan: &ScanDesc, orderings: usize);
 }
 
 /// No scan is ours unless all of these are.
@@ -68,6 +71,9 @@ unsafe extern "C-unwind" fn restart_scan<S: StockSearches>(
         }
         let restart = if is_ours(raw) { method::restart_scan::<S> } else { bare::gistrescan };
         restart(raw, conditions, condition_count, orderings, ordering_count);
+        if !is_ours(raw) {
+            guard(|| S::note_left(&ScanDesc::new(raw), (*raw).numberOfOrderBys as usize));
+        }
     }
 }
 

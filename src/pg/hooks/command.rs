@@ -20,6 +20,7 @@ pub enum Verb {
     /// Or ANALYZE.
     Vacuum,
     Cluster,
+    Explain,
     Other,
 }
 
@@ -56,6 +57,7 @@ unsafe extern "C-unwind" fn run_command(
             },
             T_VacuumStmt => Verb::Vacuum,
             T_ClusterStmt => Verb::Cluster,
+            sys::NodeTag::T_ExplainStmt => Verb::Explain,
             _ => Verb::Other,
         };
         let is_top_level = context == sys::ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL;

@@ -5,6 +5,7 @@ pub mod catalog;
 pub mod chain;
 pub mod command;
 pub mod executor;
+pub mod explain;
 pub mod method;
 pub mod planner;
 pub mod swap;

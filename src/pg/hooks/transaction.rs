@@ -13,6 +13,8 @@ pub enum Ending {
     /// A subscriber may still raise an error before a commit, and before PREPARE TRANSACTION.
     BeforeCommit,
     BeforePrepare,
+    /// A parallel worker has done its part.
+    BeforeWorkerEnd,
     Abort,
 }
 
@@ -44,6 +46,7 @@ unsafe extern "C-unwind" fn on_ending(event: sys::XactEvent::Type, _: *mut c_voi
     let ending = match event {
         sys::XactEvent::XACT_EVENT_PRE_COMMIT => Ending::BeforeCommit,
         sys::XactEvent::XACT_EVENT_PRE_PREPARE => Ending::BeforePrepare,
+        sys::XactEvent::XACT_EVENT_PARALLEL_PRE_COMMIT => Ending::BeforeWorkerEnd,
         sys::XactEvent::XACT_EVENT_ABORT => Ending::Abort,
         _ => return,
     };

@@ -156,6 +156,17 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Walks what an INSERT runs to make a value for each of a table's columns: its default, and its type's checks.
+    pub fn values_for(&mut self, table: &Table) {
+        for (at, column) in table.columns() {
+            self.value_of(column.atttypid);
+            if column.attidentity == 0 {
+                // SAFETY: the relation is open and has this column. The result is null or an expression.
+                unsafe { self.expression(sys::build_column_default(table.0, at)) }
+            }
+        }
+    }
+
     /// Making a value of a type runs the checks of each domain within it.
     pub(in crate::pg) fn value_of(&mut self, oid: Oid) {
         if is_system(oid) || !self.made_types.insert(oid.to_u32()) {

@@ -76,16 +76,7 @@ impl<'a> Aggregation<'a> {
 
     /// How many distinct values these are expected to have among its input's rows.
     pub fn count_distinct(self, exprs: Exprs<'a>) -> f64 {
-        // SAFETY: they are expressions on the input.
-        unsafe {
-            sys::estimate_num_groups(
-                self.input.level.0,
-                exprs.0,
-                self.input.rows(),
-                null_mut(),
-                null_mut(),
-            )
-        }
+        self.input.level.count_distinct(exprs, self.input.rows())
     }
 
     /// The call that gives an aggregate's state, serialized if its type is `internal`.

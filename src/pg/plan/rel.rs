@@ -192,6 +192,12 @@ impl<'a> QueryLevel<'a> {
             sys::clauselist_selectivity(self.0, tests, 0, sys::JoinType::JOIN_INNER, null_mut())
         }
     }
+
+    /// How many different values they are expected to have in so many rows.
+    pub fn count_distinct(self, exprs: Exprs<'a>, rows: f64) -> f64 {
+        // SAFETY: they are expressions of this level.
+        unsafe { sys::estimate_num_groups(self.0, exprs.0, rows, null_mut(), null_mut()) }
+    }
 }
 
 impl<'a> Rel<'a> {

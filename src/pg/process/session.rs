@@ -103,6 +103,19 @@ pub fn now() -> i64 {
     unsafe { sys::GetCurrentTimestamp() }
 }
 
+/// When the client's latest command came, on the same clock.
+#[inline]
+pub fn statement_start() -> i64 {
+    // SAFETY: this only reads a variable.
+    unsafe { bare::GetCurrentStatementStartTimestamp() }
+}
+
+/// Whether a client's command is running. None is while libraries are preloaded.
+pub fn is_in_command() -> bool {
+    // SAFETY: it is only written by this thread.
+    unsafe { !sys::debug_query_string.is_null() }
+}
+
 /// When this backend last read the configuration, on the same clock.
 pub fn configured_at() -> i64 {
     // SAFETY: it is only written by this thread.

@@ -120,6 +120,13 @@ impl Index {
         unsafe { (*(*self.0).rd_rel).relpersistence as u8 == sys::RELPERSISTENCE_UNLOGGED }
     }
 
+    /// Whether it is one of this connection's temporary indexes.
+    #[inline]
+    pub fn is_temporary(&self) -> bool {
+        // SAFETY: the index is open.
+        unsafe { (*self.0).rd_islocaltemp }
+    }
+
     pub fn is_system(&self) -> bool {
         is_system(self.form().indrelid)
     }

@@ -66,7 +66,8 @@ fn refuse_non_index(oid: Oid) -> ! {
     .raise()
 }
 
-fn require_storage(index: &Index) {
+/// Raises an error unless this connection can read its pages.
+pub fn require_storage(index: &Index) {
     // SAFETY: the index is open.
     let (kind, persistence, is_own) = unsafe {
         let class = &*(*index.0).rd_rel;

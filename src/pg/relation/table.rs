@@ -133,6 +133,12 @@ impl Table {
         rows
     }
 
+    /// The bytes of a column's values on average, or zero if it has no statistics.
+    pub fn average_width(&self, number: ColumnNumber) -> usize {
+        // SAFETY: the lookup only reads a catalog.
+        unsafe { sys::get_attavgwidth(self.oid(), number) as usize }
+    }
+
     /// Its indexes, in the order in which they get entries and are rebuilt.
     pub fn index_oids(&self) -> Vec<Oid> {
         // SAFETY: the table is open, and the list is a copy.
@@ -162,6 +168,13 @@ impl Table {
             sys::RELPERSISTENCE_UNLOGGED => Persistence::Unlogged,
             _ => Persistence::Logged,
         }
+    }
+
+    /// Whether it is one of this connection's temporary tables.
+    #[inline]
+    pub fn is_temporary(&self) -> bool {
+        // SAFETY: the relation is open.
+        unsafe { (*self.0).rd_islocaltemp }
     }
 
     /// Whether no other process can use its file: it is temporary, or made in this transaction.
@@ -252,6 +265,13 @@ impl Table {
                 .any(|it| it.tgfoid.to_u32() == sys::F_RI_FKEY_CHECK_INS),
             have_conditions: self.each_trigger().any(|trigger| !trigger.tgqual.is_null()),
         })
+    }
+
+    /// The foreign keys that its new rows are checked against.
+    pub fn checked_keys(&self) -> Vec<Oid> {
+        let checks =
+            self.each_trigger().filter(|it| it.tgfoid.to_u32() == sys::F_RI_FKEY_CHECK_INS);
+        checks.map(|trigger| trigger.tgconstraint).collect()
     }
 
     /// Each column's number, from one, and its definition.

@@ -1,6 +1,7 @@
 //! Buffers and pages, files, the rows of a heap, and shared memory.
 
 pub mod blocks;
+pub mod board;
 pub mod buffer;
 pub mod bulk;
 pub(super) mod extractor;

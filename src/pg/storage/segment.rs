@@ -3,47 +3,73 @@
 use std::sync::atomic::AtomicU32;
 use std::{ptr, slice};
 
-use crate::pg::ffi::guard::outcome;
+use crate::pg::ffi::guard::{Failure, outcome};
 use crate::pg::ffi::{bare, sys};
+
+/// Asks the server for shared memory. The error is the reason for a refusal, whatever that is.
+///
+/// Catching it needs no subtransaction, which a parallel query could not start: all that it leaves belongs to a
+/// resource owner of our own.
+///
+/// # Safety
+/// `call` holds no lock when it raises an error, and nothing to drop.
+pub(super) unsafe fn refusable<T>(call: impl FnOnce() -> T) -> Result<T, String> {
+    use sys::ResourceReleasePhase::{RESOURCE_RELEASE_AFTER_LOCKS, RESOURCE_RELEASE_BEFORE_LOCKS};
+    // SAFETY: as that says. The owner and the count of holdoffs are put back on either path.
+    unsafe {
+        let (outer, holdoffs) = (sys::CurrentResourceOwner, sys::InterruptHoldoffCount);
+        let owner = outcome(|| bare::ResourceOwnerCreate(outer, c"pg_brisk segment".as_ptr()));
+        let result = owner.and_then(|owner| {
+            // A cancel must not be taken for a refusal.
+            (sys::CurrentResourceOwner, sys::InterruptHoldoffCount) = (owner, holdoffs + 1);
+            outcome(call)
+        });
+        (sys::CurrentResourceOwner, sys::InterruptHoldoffCount) = (outer, holdoffs);
+        if let Ok(owner) = owner {
+            for phase in RESOURCE_RELEASE_BEFORE_LOCKS..=RESOURCE_RELEASE_AFTER_LOCKS {
+                sys::ResourceOwnerRelease(owner, phase, false, false);
+            }
+            sys::ResourceOwnerDelete(owner);
+        }
+        result.map_err(Failure::message)
+    }
+}
 
 /// It stays mapped until it is dropped, whatever becomes of the transaction.
 pub struct Segment(pub(super) *mut sys::dsm_segment);
 
 impl Segment {
-    /// The error is the system's reason to refuse, whatever that is.
-    ///
-    /// Catching it needs no subtransaction, which a parallel query could not start: it comes with no lock
-    /// held, and all that it leaves belongs to a resource owner of our own.
+    /// The error is the system's reason to refuse.
     pub fn create(bytes: usize) -> Result<Self, String> {
-        use sys::ResourceReleasePhase::{
-            RESOURCE_RELEASE_AFTER_LOCKS, RESOURCE_RELEASE_BEFORE_LOCKS,
-        };
-        // SAFETY: as that says. The owner and the count of holdoffs are put back on either path.
-        unsafe {
-            let (outer, holdoffs) = (sys::CurrentResourceOwner, sys::InterruptHoldoffCount);
-            let owner = sys::ResourceOwnerCreate(outer, c"pg_brisk segment".as_ptr());
-            // A cancel must not be taken for a refusal.
-            (sys::CurrentResourceOwner, sys::InterruptHoldoffCount) = (owner, holdoffs + 1);
-            let created = outcome(|| {
-                let segment = bare::dsm_create(bytes, sys::DSM_CREATE_NULL_IF_MAXSEGMENTS as i32);
+        let flags = sys::DSM_CREATE_NULL_IF_MAXSEGMENTS as i32;
+        // SAFETY: any size will do.
+        let created = unsafe { Self::map(|| bare::dsm_create(bytes, flags)) }?;
+        created.ok_or_else(|| "The server has no slot for a segment.".into())
+    }
+
+    /// # Safety
+    /// `call` creates a segment or attaches to one, or returns null.
+    unsafe fn map(call: impl FnOnce() -> *mut sys::dsm_segment) -> Result<Option<Self>, String> {
+        // SAFETY: neither call holds a lock when it raises an error.
+        let segment = unsafe {
+            refusable(|| {
+                let segment = call();
                 if !segment.is_null() {
                     bare::dsm_pin_mapping(segment);
                 }
                 segment
-            });
-            (sys::CurrentResourceOwner, sys::InterruptHoldoffCount) = (outer, holdoffs);
-            for phase in RESOURCE_RELEASE_BEFORE_LOCKS..=RESOURCE_RELEASE_AFTER_LOCKS {
-                sys::ResourceOwnerRelease(owner, phase, false, false);
-            }
-            sys::ResourceOwnerDelete(owner);
-            match created {
-                Ok(segment) if segment.is_null() => {
-                    Err("The server has no slot for a segment.".into())
-                }
-                Ok(segment) => Ok(Self(segment)),
-                Err(failure) => Err(failure.message()),
-            }
-        }
+            })
+        }?;
+        Ok((!segment.is_null()).then(|| Self(segment)))
+    }
+
+    /// `None` if it is gone, or the system refuses to map it.
+    ///
+    /// # Safety
+    /// As for [`Self::attach`].
+    pub(super) unsafe fn try_attach(handle: sys::dsm_handle) -> Option<Self> {
+        // SAFETY: any handle will do.
+        unsafe { Self::map(|| bare::dsm_attach(handle)) }.ok()?
     }
 
     /// `None` if it is gone.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::pg::hooks::transaction::EXITS;
 use crate::settings;
 
-pub fn install() {
+pub(super) fn log_at_exit() {
     EXITS.subscribe(|| {
         if !settings::LOG_COUNTERS.get() {
             return;
