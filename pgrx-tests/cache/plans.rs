@@ -57,6 +57,31 @@ fn an_index_keeps_the_plans_that_it_serves_sooner() {
 }
 
 #[test]
+fn the_heap_keeps_a_narrow_table_whose_rows_each_need_the_executor() {
+    let mut server = cached(&[], 1000);
+    server.run(
+        "CREATE TABLE n AS SELECT md5(i::text) AS word, (i % 90)::text AS kind, i * 1e20 / 7 AS long, (i / 4.0)::numeric(9, 2) AS short,
+                                  timestamp '2030-01-01' + i * interval '1 minute' AS at FROM generate_series(1, 60000) i",
+    );
+    server.run("VACUUM ANALYZE n");
+    server.run("SELECT brisk.cache('n', '{word, kind, long, short, at}')");
+    for (query, is_cached) in [
+        ("SELECT count(*) FROM n WHERE hashtext({}) <> 0 AND ascii({}) <> 0", ["kind", "word"]),
+        ("SELECT sum({} * {}) FROM n WHERE {} > 1", ["short", "long"]),
+    ]
+    .into_iter()
+    .flat_map(|(query, [cheap, dear])| {
+        [(query.replace("{}", cheap), true), (query.replace("{}", dear), false)]
+    }) {
+        assert_eq!(uses_cache(&mut server, &query), is_cached, "{query}");
+    }
+    assert!(uses_cache(
+        &mut server,
+        "SELECT count(*) FROM n WHERE extract(dow FROM at) = 1 AND extract(hour FROM at) = 2"
+    ));
+}
+
+#[test]
 fn chunks_are_skipped_by_their_bounds() {
     let mut server = cached(&[], 50_000);
     let all = server.table_blocks("t");

@@ -85,6 +85,12 @@ impl Filter {
         }
     }
 
+    /// Leaves them all for later instead, since few of the part's rows will be asked for.
+    pub fn put_off(&mut self) {
+        self.left.clear();
+        self.left.extend_from_slice(&self.open);
+    }
+
     /// Tests the part against the rest, for a parent that is sure to take all rows.
     pub fn finish(&self, machine: &mut Machine, source: Source, rows: &mut Vec<u16>) {
         for &number in &self.left {

@@ -116,6 +116,11 @@ impl<'q> Runs<'q> {
         Source { kinds: &self.kinds, place }
     }
 
+    /// Whether the run is the first of a scan that is likely to stop within it.
+    pub fn is_tentative(&self) -> bool {
+        self.start == Start::InBlock(PART_ENDS[0])
+    }
+
     /// The run's, in its source.
     pub fn rows(&self) -> Range<usize> {
         self.cached_rows.clone().unwrap_or(0..self.chunks.reader.rows())

@@ -156,7 +156,10 @@ impl<'q> Scan<'q> {
                     break;
                 }
             } else {
-                filter.narrow(machine, self.runs.source(), &mut self.part);
+                match self.runs.is_tentative() {
+                    true => filter.put_off(),
+                    false => filter.narrow(machine, self.runs.source(), &mut self.part),
+                }
                 joins.iter_mut().for_each(|join| join.apply(self.runs.source(), &mut self.part));
                 if self.part.is_empty() {
                     continue;

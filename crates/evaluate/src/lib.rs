@@ -29,6 +29,7 @@ pub use expr::{Call, Expr, Operand, Scalar, Set};
 pub use folds::{Fold, Overflow, Partial};
 pub use groups::{Groups, Input};
 pub use lane::{Form, Images, Item, Lane};
+pub use memo::MOST_DISTINCT_KEYS;
 pub use numbering::MOST_KEYS;
 pub use sieve::Sieve;
 pub use text::{Bytes, Pattern};

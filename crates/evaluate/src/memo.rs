@@ -10,6 +10,8 @@ use crate::{Doubt, Form, Images, Item, Lane};
 
 /// After so many calls, keys are given up unless they have spared a quarter as many.
 const TRIAL: u64 = 1 << 14;
+/// About so many keys, in random order, still pass that.
+pub const MOST_DISTINCT_KEYS: u64 = 5 * TRIAL / 2;
 
 #[derive(Default)]
 pub(crate) struct Memo {

@@ -2,8 +2,8 @@
 //!
 //! The planner takes a page that an index leads to for one from the disk, and so overrates most plans with an index.
 //! We must not win against those on paper alone. So our work is estimated in nanoseconds, and converted at the rate
-//! of such a page that is in memory. But where the planner would read the whole table, the cache is never slower. So
-//! it costs at most a little less than a sequential scan.
+//! of such a page that is in memory. But where the planner would read the whole table, the cache is never slower
+//! unless `calls.rs` says so. So it costs at most a little less than a sequential scan.
 
 use brisk_columns::CHUNK_BLOCKS;
 use brisk_evaluate::Expr as Vector;

@@ -1,6 +1,7 @@
 //! What the cache offers the planner: a scan of a table's cached columns, and aggregates over such scans.
 
 mod aggregates;
+mod calls;
 mod cost;
 mod scans;
 

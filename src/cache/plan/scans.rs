@@ -4,6 +4,7 @@
 
 use brisk_memory::BigVec;
 
+use super::calls;
 use super::cost::{self, State, Work, time};
 use crate::cache::catalog;
 use crate::cache::compile::Program;
@@ -82,7 +83,7 @@ impl<'a> Scanning<'a> {
 
         let (mut program, gives_lanes) = (Program::default(), in_lanes.is_some());
         let terms = program.conditions(clauses());
-        let (mut rows, mut time, mut executor) = (rel.stored_rows(), 0.0, 0.0);
+        let (mut rows, mut time, mut executor, mut calls) = (rel.stored_rows(), 0.0, 0.0, 0.0);
         // Those on the packed codes take no time of their own, and run first.
         let mut steps = BigVec::from_iter(
             terms
@@ -93,16 +94,20 @@ impl<'a> Scanning<'a> {
         steps.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         for (each, term, condition) in steps {
             time += rows * each;
+            calls += calls::count(rel, &table, (&program, term), rows);
             executor +=
                 if term.is_quiet { 0.0 } else { rows * level.cost_of(condition.expr()).per_row };
             rows *= level.selectivity(&[condition]);
         }
-        // The executor would have to compute the outputs too, so lanes are never the slower way.
-        let with_outputs = |each: f64| {
-            let outputs = output.exprs().iter().map(|it| cost::time_of(&program.term(it), true));
-            time::EMIT.min(each + outputs.sum::<f64>())
-        };
-        time += rel.rows() * in_lanes.map_or(time::EMIT, with_outputs);
+        let mut each_row = in_lanes.unwrap_or(time::EMIT);
+        for output in output.exprs().iter().filter(|_| gives_lanes) {
+            let term = program.term(output);
+            each_row += cost::time_of(&term, true);
+            calls += calls::count(rel, &table, (&program, &term), rel.rows());
+        }
+        // The executor would have to compute the outputs too, so lanes are not the slower way by more than that.
+        time += rel.rows() * each_row.min(time::EMIT);
+        (settings::EAGER.get() || !calls::outweigh_the_heap(rel, &table, calls)).then_some(())?;
 
         let state = State::of(rel, &table, &cached);
         let work = Work { state, columns: own_tuple.iter().count(), time, executor };
