@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use crate::figure::Figure;
 use crate::report::{Report, Target, round};
 use crate::server::Server;
 use crate::sides::{Locale, SIDES, Side, Sides};
@@ -42,9 +43,15 @@ pub fn load(server: &mut Server, locale: Locale) -> Result<String> {
 fn build_all(server: &mut Server, report: &mut Report, locale: Locale) -> Result<Sides> {
     let database = load(server, locale)?;
     let mut sides = Sides::connect(server, &database)?;
-    let head =
-        [&format!("index, {}", locale.name()), "stock, ms", "pg_brisk, ms", "ratio", "built by"];
-    let (mut table, mut totals) = (vec![head.map(String::from)], [[0.0; 2]; KINDS.len()]);
+    let head = [
+        &format!("index, {}", locale.name()),
+        "stock, ms",
+        "pg_brisk, ms",
+        "times better",
+        "built by",
+    ];
+    let (mut table, mut totals) =
+        (vec![head.map(String::from)], [[Figure::default(); 2]; KINDS.len()]);
     for index in sides.client(Side::Stock).query(INDEXES, &[])? {
         let (kind, create) = (index.get::<_, i32>(0) as usize, index.get::<_, &str>(1));
         let before = sides.fast_builds()?;
@@ -53,7 +60,8 @@ fn build_all(server: &mut Server, report: &mut Report, locale: Locale) -> Result
         totals[kind] = [totals[kind][0] + stock, totals[kind][1] + ours];
         let name = create.split_once(" ON ").map_or(create, |it| it.1).replace(" USING btree", "");
         let builder = if sides.fast_builds()? > before { "pg_brisk" } else { "PostgreSQL" };
-        let ratio = format!("{}x", round(stock / ours));
+        let (stock, ours) = (stock.median, ours.median);
+        let ratio = round(stock / ours);
         table.push([name, round(1e3 * stock), round(1e3 * ours), ratio, builder.into()]);
     }
     ensure!(sides.fast_builds()? > 0, "no index was built on the fast path");
@@ -79,10 +87,6 @@ pub fn builds(server: &mut Server, report: &mut Report) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
-    build_all(server, report, Locale::Libc).map(drop)
 }
 
 /// REINDEX TABLE with the table in no cache. In few shared buffers, its indexes share a scan.

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::figure::Figure;
 use crate::report::{Report, Target};
 use crate::server::Server;
 
@@ -64,7 +65,7 @@ impl Big {
         server: &mut Server,
         (sql, count, is_cold): (&str, usize, bool),
         switches: [Switches; N],
-    ) -> Result<[f64; N]> {
+    ) -> Result<[Figure; N]> {
         eprintln!("    {count} rows, {}: {sql}", if is_cold { "cold" } else { "cached" });
         let rounds = if count < 100_000 { 2 * server.rounds + 1 } else { server.rounds };
         server.interleave(rounds, switches, |server, switches| {
@@ -123,14 +124,7 @@ pub fn cold(server: &mut Server, report: &mut Report) -> Result<()> {
 }
 
 pub fn cached(server: &mut Server, report: &mut Report) -> Result<()> {
-    three_indexes(server, report, 5 * server.rows)
-}
-
-pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
-    three_indexes(server, report, 2 * server.rows)
-}
-
-fn three_indexes(server: &mut Server, report: &mut Report, rows: usize) -> Result<()> {
+    let rows = 5 * server.rows;
     let (mut big, count) = (Big::load(server, "n, u, t", rows)?, rows.div_ceil(10));
     big.reset(server, &format!("CREATE INDEX ON big (n); {INDEX}; CREATE INDEX ON big (t)"))?;
     let [off, on] = big.compare(server, (INSERT, count, false), [OFF, ON])?;
@@ -151,48 +145,12 @@ pub fn grid(server: &mut Server, report: &mut Report) -> Result<()> {
             let switches =
                 [OFF, (false, true, true), (true, false, false), ON, (true, true, false)];
             let [off, others @ ..] = big.compare(server, (INSERT, count, is_cold), switches)?;
-            let [prefetch, sorting, both, alone] = others.map(|time| format!("{:.2}x", off / time));
-            let off = format!("{:.1} ms", off * 1e3);
+            let [prefetch, sorting, both, alone] =
+                others.map(|time| format!("{:.2}x", off.over(time).median));
+            let off = format!("{:.1} ms", off.median * 1e3);
             rows.push([count.to_string(), state.into(), off, prefetch, sorting, both, alone]);
         }
     }
     report.add_table(&rows);
     server.run("DROP TABLE big, staged")
-}
-
-/// Where there is nothing to gain. The loops run in the server, so no round trip hides a cost.
-pub fn small(server: &mut Server, report: &mut Report) -> Result<()> {
-    let repeat = |rows: usize, insert: &str| {
-        format!(
-            "DO $$ BEGIN FOR i IN 1..20000 BY {rows} LOOP INSERT INTO small {insert}; END LOOP; END $$"
-        )
-    };
-    let some = |rows: usize| {
-        repeat(rows, &format!("SELECT j, hashint4(j) FROM generate_series(i, i + {rows} - 1) j"))
-    };
-    let both = "(id int PRIMARY KEY, k int); CREATE INDEX ON small (k)";
-    let cases = [
-        ("single rows", both, repeat(1, "VALUES (i, hashint4(i))")),
-        ("10 rows", both, some(10)),
-        ("40 rows, tiny table", both, some(40)),
-        ("ascending keys, primary key", "(id int PRIMARY KEY, k int)", some(20_000)),
-        ("ascending keys, non-unique", "(id int, k int); CREATE INDEX ON small (id)", some(20_000)),
-        ("no index", "(id int, k int)", some(20_000)),
-    ];
-    for (name, definition, sql) in cases {
-        server.run(&format!("CREATE TABLE small {definition}; CHECKPOINT"))?;
-        let [off, on] =
-            server.interleave(20 * server.rounds + 1, [OFF, ON], |server, switches| {
-                server.run("TRUNCATE small")?;
-                set(server, switches)?;
-                // The commit's wait for the disk would only add noise.
-                server.run("BEGIN")?;
-                let seconds = server.seconds(&sql)?;
-                server.run("COMMIT")?;
-                Ok(seconds * 1e3)
-            })?;
-        report.add(&format!("inserts, {name}"), "ms", on, ("off", off), Target::AtMost(1.03));
-        server.run("DROP TABLE small")?;
-    }
-    Ok(())
 }

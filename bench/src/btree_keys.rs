@@ -121,7 +121,7 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
             })?;
             let target = Target::AtMost(1.1);
             report.add(&format!("{name}, in {memory}"), "s", ours[0], ("stock", stock[0]), target);
-            if stock[1] + ours[1] > 0.0 {
+            if stock[1].median + ours[1].median > 0.0 {
                 let measure = format!("temporary files, {name}, in {memory}");
                 report.add(&measure, "MB", ours[1], ("stock", stock[1]), target);
             }

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::figure::Figure;
 use crate::report::{Report, Target};
 use crate::server::Server;
 
 const TOTAL: &str = "SELECT count(*), sum(amount) FROM wide WHERE category < 50";
 const FILTER: &str = "SELECT id, amount FROM wide WHERE category = 7 AND amount > 900";
 const ALL: &str = "SELECT sum(id + amount) FROM wide";
-const CACHE: &str = "SELECT brisk.cache('wide', ARRAY['id', 'category', 'amount'])";
+pub const CACHE: &str = "SELECT brisk.cache('wide', ARRAY['id', 'category', 'amount'])";
 
 fn load(server: &mut Server, rows: usize) -> Result<()> {
     eprintln!("    loading {rows} rows of wide");
@@ -28,7 +29,7 @@ fn time(
     server: &mut Server,
     query: &str,
     mut prepare: impl FnMut(&mut Server) -> Result<()>,
-) -> Result<[f64; 2]> {
+) -> Result<[Figure; 2]> {
     eprintln!("    {query}");
     server.interleave(2 * server.rounds + 3, [false, true], |server, is_on| {
         prepare(server)?;
@@ -49,7 +50,7 @@ pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
 
 pub fn scans(server: &mut Server, report: &mut Report) -> Result<()> {
     let rows = server.rows * 5 / 2;
-    let mut add = |name: &str, [heap, cache]: [f64; 2], target| {
+    let mut add = |name: &str, [heap, cache]: [Figure; 2], target| {
         report.add(&format!("scan, {name}"), "ms", cache, ("heap", heap), target);
     };
     load(server, rows)?;
@@ -89,7 +90,7 @@ pub fn scans(server: &mut Server, report: &mut Report) -> Result<()> {
     server.run("DROP TABLE wide; RESET brisk.enable_cache_worker")
 }
 
-fn beside_updates(server: &mut Server) -> Result<[f64; 2]> {
+fn beside_updates(server: &mut Server) -> Result<[Figure; 2]> {
     let (mut client, is_done) = (server.cluster.connect("postgres")?, AtomicBool::new(false));
     let blocks = server.number("pg_relation_size('wide') / 8192")?;
     thread::scope(|scope| {
@@ -107,37 +108,4 @@ fn beside_updates(server: &mut Server) -> Result<[f64; 2]> {
         is_done.store(true, Relaxed);
         updates.join().expect("the updater does not panic").and(times)
     })
-}
-
-pub fn writes(server: &mut Server, report: &mut Report) -> Result<()> {
-    let rows = server.rows / 5;
-    server.run(&format!("CREATE TABLE staged_wide AS SELECT * FROM workload.wide(1, {rows})"))?;
-    let statements = [
-        ("INSERT", "INSERT INTO wide TABLE staged_wide"),
-        ("UPDATE", "UPDATE wide SET amount = amount + 1 WHERE id % 2 = 0"),
-        ("DELETE", "DELETE FROM wide WHERE id % 2 = 0"),
-    ];
-    for (name, sql) in statements {
-        let [plain, cached] =
-            server.interleave(4 * server.rounds + 3, [false, true], |server, is_cached| {
-                server.run("DROP TABLE IF EXISTS wide; CREATE TABLE wide AS TABLE staged_wide")?;
-                server.run("VACUUM (FREEZE, ANALYZE) wide")?;
-                server.run(&format!(
-                    "{CACHE}; SELECT brisk.uncache('wide') WHERE NOT {is_cached}; CHECKPOINT"
-                ))?;
-                // The commit's wait for the disk would only add noise.
-                server.run("BEGIN")?;
-                let seconds = server.seconds(sql)?;
-                server.run("COMMIT")?;
-                Ok(seconds)
-            })?;
-        report.add(
-            &format!("{name} on a cached table"),
-            "s",
-            cached,
-            ("uncached", plain),
-            Target::AtMost(1.03),
-        );
-    }
-    server.run("DROP TABLE wide, staged_wide")
 }

@@ -153,7 +153,7 @@ fn compare(server: &mut Server, report: &mut Report, cliff: &Cliff, scale: usize
         server.interleave_all(rounds, trials, |server, trial| Ok(trial.measure(server)?.0))?;
 
     report.add(&name, "ms", 1e3 * ours[0], ("stock", 1e3 * stock[0]), Target::AtMost(MOST_TIME));
-    let times = (100.0 * (1.0 + MORE_MEMORY / stock[1]).max(2.0)).floor() / 100.0;
+    let times = (100.0 * (1.0 + MORE_MEMORY / stock[1].median).max(2.0)).floor() / 100.0;
     report.add(
         &format!("{name}, memory"),
         "MB",
@@ -185,7 +185,8 @@ pub fn compare_all(server: &mut Server, report: &mut Report) -> Result<()> {
         for (how, mut cliff) in file.cliff.iter().map(|cliff| ("", cliff.clone())).chain(twins) {
             cliff.name = format!("{stem}{how}: {}", cliff.name);
             let is_wanted = |scale: &usize| {
-                wanted.split('*').all(|part| format!("{}, {scale}x", cliff.name).contains(part))
+                let name = format!("{}, {scale}x", cliff.name);
+                wanted.split('|').any(|case| case.split('*').all(|part| name.contains(part)))
             };
             let scales = Vec::from_iter(SCALES.into_iter().filter(is_wanted));
             let restarts = !scales.is_empty() && !cliff.server.is_empty();

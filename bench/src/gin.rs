@@ -133,8 +133,8 @@ pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
     let [stock, ours] = server.interleave_all(server.rounds, METHODS, |server, method| {
         data.insert(server, method, false)
     })?;
-    report.add("GIN insert, arrays", "s", ours[0], ("gin", stock[0]), Target::Faster(8.0));
-    report.add("GIN insert, WAL", "MB", ours[1], ("gin", stock[1]), Target::AtMost(0.125));
+    report.add("insert of arrays", "s", ours[0], ("gin", stock[0]), Target::Faster(8.0));
+    report.add("its WAL", "MB", ours[1], ("gin", stock[1]), Target::AtMost(0.125));
     clean_up(server)
 }
 

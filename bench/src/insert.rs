@@ -40,7 +40,8 @@ pub fn exclude(server: &mut Server, report: &mut Report, existing: usize) -> Res
     let measure =
         format!("inserts under EXCLUDE, {} table", if existing == 0 { "empty" } else { "full" });
     report.add(&measure, "s", brisk, ("gist", stock), Target::Faster(3.0));
-    let (worse, better) = (brisk.max(swapped), brisk.min(swapped));
+    let (worse, better) =
+        if brisk.median > swapped.median { (brisk, swapped) } else { (swapped, brisk) };
     report.add(
         &format!("{measure}, worse column order"),
         "s",

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use postgres::{Client, NoTls};
 
 use crate::application;
+use crate::figure::Figure;
 use crate::report::{Report, Target};
 use crate::server::Server;
 use crate::sides::{Locale, SIDES, Side, Sides};
@@ -51,6 +52,7 @@ const LOADS: [Load; 8] = [
 /// The load that has as many rows in a statement as that with several clients.
 const ONE_CLIENT: usize = 2;
 const COLD_LOADS: usize = 5;
+const DEMO_LOADS: usize = 6;
 
 /// What a client sends: COPY's data, or the rows of each statement.
 enum Input {
@@ -148,7 +150,7 @@ impl Load {
 
 /// Times the first `N` loads, one after the other in a fresh copy of the application. Returns the seconds of stock's
 /// and of ours, and those of the same rows into bare tables.
-fn time<const N: usize>(server: &mut Server, is_cold: bool) -> Result<[[f64; N]; 3]> {
+fn time<const N: usize>(server: &mut Server, is_cold: bool) -> Result<[[Figure; N]; 3]> {
     let (original, orders) =
         (application::load(server, Locale::Libc)?, application::orders(server));
     let mut client = server.cluster.connect(&original)?;
@@ -181,11 +183,19 @@ fn time<const N: usize>(server: &mut Server, is_cold: bool) -> Result<[[f64; N];
 
 pub fn cached(server: &mut Server, report: &mut Report) -> Result<()> {
     let [stock, ours, bare] = time::<{ LOADS.len() }>(server, false)?;
-    let gain_of_one = (100.0 * stock[ONE_CLIENT] / ours[ONE_CLIENT]).round() / 100.0;
+    let gain_of_one = (100.0 * stock[ONE_CLIENT].over(ours[ONE_CLIENT]).median).round() / 100.0;
     for (at, load) in LOADS.iter().enumerate() {
         let target = if load.clients > 1 { Target::Faster(gain_of_one) } else { load.target };
         report.add(load.name, "s", ours[at], ("stock", stock[at]), target);
         report.add(load.name, "s", ours[at], ("no index or key", bare[at]), Target::None);
+    }
+    Ok(())
+}
+
+pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
+    let [stock, ours, _] = time::<DEMO_LOADS>(server, false)?;
+    for (at, load) in LOADS[..DEMO_LOADS].iter().enumerate() {
+        report.add(load.name, "s", ours[at], ("stock", stock[at]), load.target);
     }
     Ok(())
 }

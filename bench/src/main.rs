@@ -6,16 +6,20 @@ mod btree_insert;
 mod btree_keys;
 mod build;
 mod cache;
+mod chart;
 mod cliffs;
+mod figure;
 mod gin;
 mod in_place;
 mod insert;
 mod loads;
+mod manual;
 mod overhead;
 mod pgbench;
 mod probe;
 mod report;
 mod restore;
+mod searches;
 mod server;
 mod sides;
 mod tpch;
@@ -38,6 +42,7 @@ const PARTS: &[(&str, Part)] = &[
     ("app-restore", restore::compare),
     ("app-load", loads::cached),
     ("app-load-cold", loads::cold),
+    ("app-search", searches::compare),
     ("overhead", overhead::compare),
     ("build", |server, report| build::compare(server, report, &workload::ALL)),
     ("probe", |server, report| probe::compare(server, report, &workload::ALL)),
@@ -53,7 +58,7 @@ const PARTS: &[(&str, Part)] = &[
     ("btree-cold", btree_insert::cold),
     ("btree-cached", btree_insert::cached),
     ("btree-grid", btree_insert::grid),
-    ("btree-small", btree_insert::small),
+    ("btree-small", overhead::small_inserts),
     ("btree-pgbench", pgbench::writes),
     ("gin-build", gin::builds),
     ("gin-insert", gin::inserts),
@@ -62,32 +67,59 @@ const PARTS: &[(&str, Part)] = &[
     ("stock-gist", in_place::gist),
     ("stock-shapes", in_place::shapes),
     ("cache-scan", cache::scans),
-    ("cache-write", cache::writes),
+    ("cache-write", overhead::cached_writes),
     ("cache-tpch", tpch::compare),
     ("cliffs", cliffs::compare_all),
 ];
 
 const DEMO: &[(&str, Part)] = &[
-    ("an application's indexes, in en_US.UTF-8", application::demo),
-    ("brisk_gist", |server, report| {
-        build::compare(server, report, &[workload::TOKENS])?;
-        probe::compare(server, report, &[workload::TOKENS])
+    ("an unchanged application: its restore", restore::demo),
+    ("its loads", loads::demo),
+    ("its searches", searches::compare),
+    ("with new DDL: brisk_gist", |server, report| {
+        build::compare(server, report, &[workload::TOKENS])
     }),
-    ("inserts into B-trees", btree_insert::demo),
     ("brisk_gin", gin::demo),
     ("the column cache", cache::demo),
 ];
 
-fn run(parts: &[(&str, Part)], server: &mut Server, report: &mut Report) -> Result<()> {
-    let start = Instant::now();
+const USUAL_ROWS: usize = 2_000_000;
+const USUAL_ROUNDS: usize = 3;
+
+/// `keep` comes after each part, so a run that is cut short keeps what it has.
+fn run(
+    parts: &[(&str, Part)],
+    server: &mut Server,
+    keep: impl Fn(&Server, &Report) -> Result<()>,
+) -> Result<Report> {
+    let (start, mut report) = (Instant::now(), Report::default());
+    report.run = server.describe()?;
     for (number, (name, part)) in parts.iter().enumerate() {
-        eprintln!(
-            "==> {name} ({} of {}, at {} s)",
-            number + 1,
-            parts.len(),
-            start.elapsed().as_secs()
-        );
-        part(server, report)?;
+        let seconds = start.elapsed().as_secs();
+        eprintln!("==> {name} ({} of {}, at {seconds} s)", number + 1, parts.len());
+        report.part = name.to_string();
+        part(server, &mut report)?;
+        keep(server, &report)?;
+    }
+    Ok(report)
+}
+
+fn bench() -> Result<()> {
+    let (parts, records) = (chosen_parts()?, option("RECORD").is_some());
+    let (rows, rounds) = (count("ROWS", USUAL_ROWS)?, count("ROUNDS", USUAL_ROUNDS)?);
+    let is_usual = rows == USUAL_ROWS && rounds >= USUAL_ROUNDS;
+    ensure!(
+        is_usual || !records,
+        "RECORD=1 takes the default ROWS, and at least {USUAL_ROUNDS} rounds"
+    );
+    let report = run(&parts, &mut Server::start(rows, rounds)?, |server, report| match records {
+        true => manual::record(server.major, &report.lines, option("CASE").is_none()),
+        false => Ok(()),
+    })?;
+    report.print();
+    if let Some(file) = option("CHART") {
+        let bars = Vec::from_iter(report.against_stock().map(|line| (&*line.measure, line)));
+        std::fs::write(file, chart::draw("Times better than stock", &bars))?;
     }
     Ok(())
 }
@@ -109,21 +141,11 @@ fn chosen_parts() -> Result<Vec<(&'static str, Part)>> {
 }
 
 fn main() -> Result<()> {
-    let mut report = Report::default();
     match env::args().nth(1).as_deref() {
-        Some("bench") => {
-            let parts = chosen_parts()?;
-            let mut server = Server::start(count("ROWS", 2_000_000)?, count("ROUNDS", 3)?)?;
-            run(&parts, &mut server, &mut report)?;
-            report.print(&server);
-            if let Some(file) = option("CHART") {
-                std::fs::write(file, report.chart(&server))?;
-            }
-        }
+        Some("bench") => bench()?,
         Some("demo") => {
             let mut server = Server::start(count("ROWS", 500_000)?, count("ROUNDS", 1)?)?;
-            run(DEMO, &mut server, &mut report)?;
-            report.print_against_stock(&server);
+            run(DEMO, &mut server, |_, _| Ok(()))?.print_against_stock();
         }
         Some("psql") => {
             let server = Server::start(0, 0)?;

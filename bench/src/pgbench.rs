@@ -51,7 +51,7 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
 
 /// The usual transaction, with the library loaded and without. Its commits do not wait for the
 /// disk, which would hide a cost. Throughput dips every few seconds, so the turns are short: long ones
-/// can fall in step with that, and give all the dips to one side.
+/// can fall in step with that, and give all the dips to one side. The part `overhead` has the target.
 pub fn writes(server: &mut Server, report: &mut Report) -> Result<()> {
     let scale = server.rows.div_ceil(100_000).to_string();
     server.run("CREATE DATABASE plain")?;
@@ -60,7 +60,7 @@ pub fn writes(server: &mut Server, report: &mut Report) -> Result<()> {
         let target = format!("dbname=plain options='-c synchronous_commit=off -c brisk.enable_btree_insert=on -c brisk.enable_fkey_probe=on -c session_preload_libraries={library}'");
         throughput(server, &target, &["--protocol=prepared", "--time=1"])
     })?;
-    report.add("pgbench -M prepared", "tps", with, ("not loaded", without), Target::AtLeast(0.97));
+    report.add("pgbench -M prepared", "tps", with, ("not loaded", without), Target::None);
     server.run("DROP DATABASE plain")
 }
 

@@ -1,8 +1,8 @@
-//! The results, as a Markdown table and as a chart.
+//! The results. Every ratio says how many times better ours is, so above one is a gain.
 
-use std::fmt::Write;
+use serde::{Deserialize, Serialize};
 
-use crate::server::Server;
+use crate::figure::Figure;
 
 #[derive(Clone, Copy)]
 pub enum Target {
@@ -14,17 +14,30 @@ pub enum Target {
     AtLeast(f64),
 }
 
-struct Line {
-    measure: String,
-    unit: &'static str,
-    ours: f64,
-    baseline: (&'static str, f64),
-    target: Target,
+/// One measure against one baseline, as the data file has it.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Line {
+    pub part: String,
+    pub measure: String,
+    pub against: String,
+    pub unit: String,
+    pub theirs: f64,
+    pub ours: f64,
+    pub times: f64,
+    pub low: f64,
+    pub high: f64,
+    /// The least that `times` should be.
+    pub target: Option<f64>,
+    pub missed: bool,
+    pub run: String,
 }
 
 #[derive(Default)]
 pub struct Report {
-    lines: Vec<Line>,
+    /// The part that is running, and the description of the whole run.
+    pub part: String,
+    pub run: String,
+    pub lines: Vec<Line>,
     tables: Vec<String>,
 }
 
@@ -35,66 +48,70 @@ pub fn round(figure: f64) -> String {
 }
 
 impl Line {
-    fn show(&self, figure: f64) -> String {
+    pub fn show(&self, figure: f64) -> String {
         format!("{} {}", round(figure), self.unit).trim_end().into()
     }
 
-    fn ratio(&self) -> String {
-        match self.target {
-            Target::Faster(_) => format!("{}x faster", round(self.baseline.1 / self.ours)),
-            _ => format!("{:.2}x", self.ours / self.baseline.1),
-        }
+    /// With its spread, if it has one.
+    pub fn ratio(&self) -> String {
+        let [times, low, high] = [self.times, self.low, self.high].map(round);
+        if low == high { times } else { format!("{times} ({low}–{high})") }
     }
 
-    fn verdict(&self) -> String {
-        let ratio = self.ours / self.baseline.1;
-        let (target, is_met) = match self.target {
-            Target::None => return String::new(),
-            Target::Faster(times) if times < 1.0 => {
-                (format!("≤ {:.1}x the time", 1.0 / times), ratio * times <= 1.0)
-            }
-            Target::Faster(times) => (format!("{times}x faster"), ratio * times <= 1.0),
-            Target::AtMost(times) => (format!("≤ {times}x"), ratio <= times),
-            Target::AtLeast(times) => (format!("≥ {times}x"), ratio >= times),
-        };
-        if is_met { target } else { target + ", **missed**" }
+    pub fn mark(&self) -> &'static str {
+        if self.missed { " **missed**" } else { "" }
+    }
+
+    pub fn shown_target(&self) -> String {
+        self.target.map(|least| ((100.0 * least).round() / 100.0).to_string()).unwrap_or_default()
     }
 }
 
 /// The first row is the head.
-fn markdown<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        format!("| {} |\n", cells.join(" | "))
+pub fn markdown(rows: &[impl AsRef<[String]>]) -> String {
+    let width = |at: usize| rows.iter().map(|row| row.as_ref()[at].chars().count()).max();
+    let widths = Vec::from_iter((0..rows[0].as_ref().len()).filter_map(width));
+    let line = |cells: &[String]| {
+        let cells = cells.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}"));
+        format!("| {} |\n", Vec::from_iter(cells).join(" | "))
     };
-    let mut lines: Vec<_> = rows.iter().map(line).collect();
-    lines.insert(1, format!("|{}|\n", widths.map(|width| "-".repeat(width + 2)).join("|")));
+    let mut lines = Vec::from_iter(rows.iter().map(|row| line(row.as_ref())));
+    lines.insert(1, line(&Vec::from_iter(widths.iter().map(|&width| "-".repeat(width)))));
     lines.concat()
-}
-
-fn print_table<const N: usize>(
-    server: &Server,
-    head: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) {
-    let rows: Vec<_> = [head.map(String::from)].into_iter().chain(rows).collect();
-    println!("\nPostgreSQL {}, {} rows\n\n{}", server.version, server.rows, markdown(&rows));
 }
 
 impl Report {
     pub fn add(
         &mut self,
         measure: &str,
-        unit: &'static str,
-        ours: f64,
-        baseline: (&'static str, f64),
+        unit: &str,
+        ours: impl Into<Figure>,
+        (against, theirs): (&str, impl Into<Figure>),
         target: Target,
     ) {
-        let line = Line { measure: measure.into(), unit, ours, baseline, target };
-        eprintln!("    {measure}: {}, against {}", line.ratio(), baseline.0);
+        let (ours, theirs) = (ours.into(), theirs.into());
+        let times = if unit == "tps" { ours.over(theirs) } else { theirs.over(ours) };
+        let target = match target {
+            Target::None => None,
+            Target::Faster(least) | Target::AtLeast(least) => Some(least),
+            Target::AtMost(most) => Some(1.0 / most),
+        };
+        let brief = |figure: f64| format!("{figure:.3e}").parse().expect("a number");
+        let line = Line {
+            part: self.part.clone(),
+            measure: measure.into(),
+            against: against.into(),
+            unit: unit.into(),
+            theirs: brief(theirs.median),
+            ours: brief(ours.median),
+            times: brief(times.median),
+            low: brief(times.low),
+            high: brief(times.high),
+            target: target.map(brief),
+            missed: target.is_some_and(|least| times.median < least),
+            run: self.run.clone(),
+        };
+        eprintln!("    {measure}: {}{}, against {against}", line.ratio(), line.mark());
         self.lines.push(line);
     }
 
@@ -103,66 +120,36 @@ impl Report {
         self.tables.push(markdown(rows));
     }
 
-    pub fn print(&self, server: &Server) {
+    pub fn print(&self) {
+        let head = ["measure", "against", "theirs", "pg_brisk", "times better", "target"];
         let row = |line: &Line| {
-            let baseline = format!("{}: {}", line.baseline.0, line.show(line.baseline.1));
-            [line.measure.clone(), line.show(line.ours), baseline, line.ratio(), line.verdict()]
+            let (theirs, ours) = (line.show(line.theirs), line.show(line.ours));
+            let target = line.shown_target() + line.mark();
+            [line.measure.clone(), line.against.clone(), theirs, ours, line.ratio(), target]
         };
-        print_table(
-            server,
-            ["measure", "pg_brisk", "against", "ratio", "target"],
-            self.lines.iter().map(row),
-        );
+        let rows = [head.map(String::from)].into_iter().chain(self.lines.iter().map(row));
+        println!("\n{}\n\n{}", self.run, markdown(&Vec::from_iter(rows)));
         self.tables.iter().for_each(|table| println!("{table}"));
     }
 
-    fn against_stock(&self) -> impl Iterator<Item = &Line> {
+    pub fn against_stock(&self) -> impl Iterator<Item = &Line> {
         self.lines
             .iter()
-            .filter(|line| ["stock", "gist", "gin", "off", "heap"].contains(&line.baseline.0))
+            .filter(|it| ["stock", "gist", "gin", "off", "heap"].contains(&&*it.against))
     }
 
-    pub fn print_against_stock(&self, server: &Server) {
-        let row = |line: &Line| {
-            [line.measure.clone(), line.show(line.baseline.1), line.show(line.ours), line.ratio()]
-        };
-        print_table(
-            server,
-            ["measure", "stock", "pg_brisk", "ratio"],
-            self.against_stock().map(row),
-        );
-        self.tables.iter().for_each(|table| println!("{table}"));
-    }
-
-    /// An SVG with one bar for each time, as a share of stock's.
-    pub fn chart(&self, server: &Server) -> String {
-        const LEFT: f64 = 340.0;
-        const FULL: f64 = 300.0;
-        let lines: Vec<_> = self
-            .against_stock()
-            .filter(|line| matches!(line.target, Target::Faster(1.0..)))
-            .collect();
-        let mut body = String::new();
-        for (number, line) in lines.iter().enumerate() {
-            let (top, width) = (44 + 24 * number, FULL * line.ours / line.baseline.1);
-            let _ = writeln!(
-                body,
-                r##"<text x="{}" y="{}" text-anchor="end">{}</text><rect x="{LEFT}" y="{top}" width="{FULL}" height="16" fill="#ddd"/><rect x="{LEFT}" y="{top}" width="{width:.0}" height="16" fill="#1f6feb"/><text x="{}" y="{1}">{}</text>"##,
-                LEFT - 8.0,
-                top + 13,
-                line.measure,
-                LEFT + FULL + 8.0,
-                line.ratio(),
+    /// A table for each part, with no targets.
+    pub fn print_against_stock(&self) {
+        println!("\n{}\n", self.run);
+        for lines in Vec::from_iter(self.against_stock()).chunk_by(|a, b| a.part == b.part) {
+            let head = [&lines[0].part, "stock", "pg_brisk", "times better"].map(String::from);
+            let row = |line: &&Line| {
+                [line.measure.clone(), line.show(line.theirs), line.show(line.ours), line.ratio()]
+            };
+            println!(
+                "{}",
+                markdown(&Vec::from_iter([head].into_iter().chain(lines.iter().map(row))))
             );
         }
-        format!(
-            r##"<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{}" font-family="sans-serif" font-size="13">
-<rect width="100%" height="100%" fill="#fff"/>
-<text x="370" y="24" text-anchor="middle" font-weight="bold">Time with pg_brisk (blue) as a share of stock's (grey), PostgreSQL {}</text>
-{body}</svg>
-"##,
-            52 + 24 * lines.len(),
-            server.version,
-        )
     }
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use brisk_cluster::run;
 
 use crate::application;
+use crate::figure::Figure;
 use crate::report::{Report, Target, round};
 use crate::server::Server;
 use crate::sides::{Locale, SIDES, Side};
@@ -46,7 +47,16 @@ fn restore(server: &mut Server, locale: Locale, side: Side) -> Result<[f64; STEP
 }
 
 pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
-    for locale in Locale::all(server)? {
+    let locales = Locale::all(server)?;
+    compare_under(server, report, &locales)
+}
+
+pub fn demo(server: &mut Server, report: &mut Report) -> Result<()> {
+    compare_under(server, report, &[Locale::Libc])
+}
+
+fn compare_under(server: &mut Server, report: &mut Report, locales: &[Locale]) -> Result<()> {
+    for &locale in locales {
         let database = application::load(server, locale)?;
         run(server.cluster.program("pg_dump").args([
             "--format=custom",
@@ -61,6 +71,7 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
         let later = format!("{measure}, post-data");
         report.add(&later, "s", ours[whole + 1], ("stock", stock[whole + 1]), target);
 
+        let [stock, ours] = [stock, ours].map(|side| side.map(|it: Figure| it.median));
         let share = |side: &[f64], at: usize| format!("{:.0}%", 100.0 * side[at] / side[whole]);
         let row = |(at, (step, _)): (usize, &(&str, _))| {
             [

@@ -1,14 +1,16 @@
 //! The server under test.
 
-use std::fs::File;
+use std::fs::{self, File};
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use brisk_cluster::Cluster;
+use brisk_cluster::{Cluster, run};
 use postgres::Client;
 use rustix::fs::{Advice, fadvise};
 use walkdir::WalkDir;
 
+use crate::figure::Figure;
 use crate::workload::{Method, Workload};
 
 const SETTINGS: [&str; 13] = [
@@ -61,7 +63,7 @@ impl Server {
         self.restart_around(Self::drop_kernel_cache)
     }
 
-    fn restart_around(&mut self, meanwhile: fn(&Self) -> Result<()>) -> Result<()> {
+    pub fn restart_around(&mut self, meanwhile: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         self.cluster.stop()?;
         meanwhile(self)?;
         self.cluster.start()?;
@@ -126,16 +128,16 @@ impl Server {
         ))
     }
 
-    /// Measures each of `subjects` in turn, `rounds` times over, and returns their medians.
+    /// Measures each of `subjects` in turn, `rounds` times over, and returns their figures.
     pub fn interleave<T: Copy, const N: usize>(
         &mut self,
         rounds: usize,
         subjects: [T; N],
         mut measure: impl FnMut(&mut Self, T) -> Result<f64>,
-    ) -> Result<[f64; N]> {
-        let medians = self
+    ) -> Result<[Figure; N]> {
+        let figures = self
             .interleave_all(rounds, subjects, |server, subject| Ok([measure(server, subject)?]))?;
-        Ok(medians.map(|[median]| median))
+        Ok(figures.map(|[figure]| figure))
     }
 
     /// The same for a measurement that gives several figures.
@@ -144,18 +146,28 @@ impl Server {
         rounds: usize,
         subjects: [T; N],
         mut measure: impl FnMut(&mut Self, T) -> Result<[f64; FIGURES]>,
-    ) -> Result<[[f64; FIGURES]; N]> {
+    ) -> Result<[[Figure; FIGURES]; N]> {
         let mut results = [const { Vec::new() }; N];
         for _ in 0..rounds {
             for (subject, results) in subjects.into_iter().zip(&mut results) {
                 results.push(measure(self, subject)?);
             }
         }
-        Ok(results.map(|mut results| {
-            std::array::from_fn(|figure| {
-                results.sort_by(|a, b| a[figure].total_cmp(&b[figure]));
-                results[(rounds - 1) / 2][figure].midpoint(results[rounds / 2][figure])
-            })
-        }))
+        Ok(results
+            .map(|all| std::array::from_fn(|at| Figure::of(all.iter().map(|round| round[at])))))
+    }
+
+    /// What a reader needs to know of a run.
+    pub fn describe(&self) -> Result<String> {
+        let (cores, info) =
+            (std::thread::available_parallelism()?, fs::read_to_string("/proc/cpuinfo")?);
+        let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+        let start = run(Command::new("date").args(["--utc", "+%F %R"]))?;
+        let (version, model) = (&self.version, model.map_or("an unnamed processor", |it| it.1));
+        Ok(format!(
+            "PostgreSQL {version}; {cores} cores of {model}; rounds: {}; {}",
+            self.rounds,
+            start.trim()
+        ))
     }
 }

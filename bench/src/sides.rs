@@ -112,7 +112,7 @@ impl Sides {
     pub fn counted_in(client: &mut Client, names: &[&str]) -> Result<i64> {
         let mut transaction = client.transaction()?;
         transaction.batch_execute("CREATE EXTENSION pg_brisk")?;
-        let sum = "SELECT sum(value)::int8 FROM brisk.stats WHERE name = ANY ($1)";
+        let sum = "SELECT coalesce(sum(value), 0)::int8 FROM brisk.stats WHERE name = ANY ($1)";
         Ok(transaction.query_one(sum, &[&names])?.get(0))
     }
 }

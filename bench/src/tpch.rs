@@ -15,6 +15,7 @@ use tpchgen::generators::{
     PartSuppGenerator, RegionGenerator, SupplierGenerator,
 };
 
+use crate::figure::Figure;
 use crate::report::{Report, Target};
 use crate::server::Server;
 
@@ -151,7 +152,7 @@ fn ask(server: &mut Server, sql: &str, is_cached: bool) -> Result<(f64, Vec<Stri
 }
 
 /// Milliseconds without the cache and with it. Both must give the same rows. A short query is run more often.
-fn time(server: &mut Server, sql: &str) -> Result<[f64; 2]> {
+fn time(server: &mut Server, sql: &str) -> Result<[Figure; 2]> {
     let (first, expected) = ask(server, sql, true)?;
     let rounds = server.rounds * if first < 15.0 { 3 } else { 1 };
     server.interleave(rounds, [false, true], |server, is_cached| {
@@ -161,16 +162,16 @@ fn time(server: &mut Server, sql: &str) -> Result<[f64; 2]> {
     })
 }
 
-/// The median of its later runs in one process.
-fn time_duckdb(server: &Server, sql: &str) -> Result<f64> {
+/// Its later runs in one process.
+fn time_duckdb(server: &Server, sql: &str) -> Result<Figure> {
     let output = duckdb(
         server,
         &[&["SET threads = 2", sql, ".timer on"], &vec![sql; 2 * server.rounds + 1][..]].concat(),
     )?;
     let seconds = |line: &str| line.split_once("real ")?.1.split(' ').next()?.parse::<f64>().ok();
-    let mut times = Vec::from_iter(output.lines().filter_map(seconds));
-    times.sort_by(f64::total_cmp);
-    Ok(1e3 * times.get(times.len() / 2).context("DuckDB gave no time")?)
+    let times = Vec::from_iter(output.lines().filter_map(seconds));
+    ensure!(!times.is_empty(), "DuckDB gave no time");
+    Ok(1e3 * Figure::of(times))
 }
 
 pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
@@ -198,12 +199,18 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
         [queries[0].clone(), queries[5].clone()].into_iter().chain(REPORTS.map(owned))
     {
         let ([heap, ours], duckdb) = (time(server, &sql)?, time_duckdb(server, &sql)?);
-        report.add(&name, "ms", ours, ("DuckDB", duckdb), Target::AtMost(1.5));
+        report.add(
+            &format!("{name}, beside DuckDB"),
+            "ms",
+            ours,
+            ("DuckDB", duckdb),
+            Target::AtMost(1.5),
+        );
         report.add(&name, "ms", ours, ("no cache", heap), Target::Faster(1.0));
     }
     for cost in [4.0, 1.1] {
         server.run(&format!("SET random_page_cost = {cost}"))?;
-        let mut logarithms = [0.0; 2];
+        let mut logarithms = [Figure::default(); 2];
         for (at, (name, sql)) in queries.iter().chain(&narrow).enumerate() {
             let times @ [heap, ours] = time(server, sql)?;
             report.add(
@@ -214,10 +221,10 @@ pub fn compare(server: &mut Server, report: &mut Report) -> Result<()> {
                 Target::AtMost(1.1),
             );
             if at < queries.len() {
-                logarithms = [0, 1].map(|side| logarithms[side] + times[side].ln());
+                logarithms = [0, 1].map(|side| logarithms[side] + times[side].map(f64::ln));
             }
         }
-        let [heap, ours] = logarithms.map(|sum| (sum / queries.len() as f64).exp());
+        let [heap, ours] = logarithms.map(|sum| sum.map(|it| (it / queries.len() as f64).exp()));
         report.add(
             &format!("geometric mean of the 22, at {cost}"),
             "ms",
