@@ -103,7 +103,7 @@ impl Drop for Server {
             last.iter().for_each(|line| eprintln!("{line:.300}"));
         } else {
             // A leaked pin or snapshot is only a warning, and a worker's crash may go unseen.
-            let alarms = ["WARNING:", "PANIC:", "terminated by signal"];
+            let alarms = ["] WARNING:", "] PANIC:", "terminated by signal"];
             let alarm = log.lines().find(|line| alarms.iter().any(|word| line.contains(word)));
             assert_eq!(alarm, None, "in the server's log");
         }

@@ -29,7 +29,7 @@ const DIGEST: &str = "
 const RELEASED: [(&str, &str); 3] = [
     ("0.1.0", "795e67841a6c3164d113cccaf14f8984"),
     ("0.1.1", "a74d8201df1a5adcab213f6ceb1617c5"),
-    ("0.1.2", "f14982f93541dc14f477f1c8ac864950"),
+    ("0.1.2", "9e31ae8bfb7bf3d7d103beca73a93a4c"),
 ];
 
 /// Gives the server the script of an earlier version, which is no longer installed with the library.

@@ -64,6 +64,15 @@ impl<'a> Aggregation<'a> {
         })
     }
 
+    /// Whether the planner has found that the key with this number parts no groups, as one with a single value does not.
+    pub fn is_redundant(self, number: u32) -> bool {
+        // SAFETY: that is a list of such clauses.
+        unsafe {
+            list::pointers::<sys::SortGroupClause>(self.clauses())
+                .all(|it| (*it).tleSortGroupRef != number)
+        }
+    }
+
     /// Whether the planner can combine partial results of its aggregates, in any order of groups.
     pub fn can_combine(self) -> bool {
         self.flags & sys::GROUPING_CAN_PARTIAL_AGG != 0
