@@ -7,7 +7,7 @@
 mod key;
 mod walk;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ use self::key::{BEFORE_ALL_ROWS, Column, Key};
 use self::walk::{Arrival, Place};
 use crate::luck::Luck;
 use crate::pg::btree::buffer::Access;
-use crate::pg::data::former::{Former, Room};
+use crate::pg::data::former::Former;
 use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::Tuple;
 use crate::pg::data::tuple_buffer::Tuples;
@@ -60,7 +60,8 @@ pub fn install() {
 pub struct Descent {
     identity: (Oid, Oid),
     columns: Vec<Column>,
-    former: Former,
+    /// It is borrowed during an insert, while the index is open.
+    former: RefCell<Former>,
     /// By prefix, where the last entry went.
     last_leaves: OnceCell<Box<[Cell<BlockNumber>]>>,
     /// Where the search under ON CONFLICT has just found no entry.
@@ -81,8 +82,10 @@ pub enum Filling {
 impl Descent {
     #[inline]
     pub fn of(index: &Index) -> Option<Rc<Self>> {
-        let is_current =
-            |known: &Rc<Self>| known.identity == index.identity() && known.former.serves(index);
+        let is_current = |known: &Rc<Self>| {
+            known.identity == index.identity()
+                && known.former.try_borrow().map_or(true, |it| it.serves(index))
+        };
         let known = KNOWN.with_borrow(|known| known.get(&index.oid().to_u32()).cloned());
         known
             .filter(|known| known.as_ref().is_none_or(is_current))
@@ -95,7 +98,7 @@ impl Descent {
             Rc::new(Self {
                 identity: index.identity(),
                 columns: Column::all_of(index),
-                former: Former::new(index),
+                former: Former::new(index).into(),
                 last_leaves: OnceCell::new(),
                 checked_leaf: Cell::new(NO_LEAF),
                 insert_luck: Luck::new(),
@@ -132,14 +135,13 @@ impl Descent {
     fn try_insert(
         insertion @ &Insertion { table, index, row, tid, .. }: &Insertion,
     ) -> Result<bool, Reason> {
-        #[repr(align(8))]
-        struct AlignedRoom(Room);
         let is_unique = insertion.check() != Check::None;
         // The row's old version has the same key.
         Reason::Duplicate.unless(!(is_unique && insertion.is_unchanged))?;
-        let (descent, mut room) = (Self::for_inserts(index)?, AlignedRoom([0; _]));
-        let length = descent.former.form_in(row, tid, &mut room.0).ok_or(Reason::LongValue)?;
-        descent.add((table, index), Tuple(&room.0[..length]), is_unique)?;
+        let descent = Self::for_inserts(index)?;
+        // A user's comparator may have come back here.
+        let mut former = descent.former.try_borrow_mut().map_err(|_| Reason::OtherCode)?;
+        descent.add((table, index), former.form(row, tid).ok_or(Reason::LongValue)?, is_unique)?;
         Ok(is_unique)
     }
 

@@ -22,14 +22,17 @@ pub struct Former {
     /// Only compared with those of rows.
     index: sys::Relation,
     columns: Vec<Layout>,
-    room: Box<Room>,
+    room: Box<Aligned>,
 }
+
+#[repr(align(8))]
+struct Aligned(Room);
 
 impl Former {
     /// For an index that stores values as they come.
     pub fn new(index: &Index) -> Self {
         assert!(index.is_btree());
-        Self { index: index.0, columns: Layout::of_index(index), room: Box::new([0; _]) }
+        Self { index: index.0, columns: Layout::of_index(index), room: Box::new(Aligned([0; _])) }
     }
 
     /// Whether it was made for this very entry of the relation cache.
@@ -38,11 +41,11 @@ impl Former {
         self.index == index.0
     }
 
-    /// `None` if the tuple or a value is long, or a value is compressed or stored elsewhere.
+    /// The tuple is aligned. `None` if it or a value is long, or a value is compressed or stored elsewhere.
     #[inline(always)]
     pub fn form(&mut self, row: Row, tid: Tid) -> Option<Tuple<'_>> {
-        let length = write(&self.columns, row.of(self.index), tid, &mut self.room)?;
-        Some(Tuple(&self.room[..length]))
+        let length = write(&self.columns, row.of(self.index), tid, &mut self.room.0)?;
+        Some(Tuple(&self.room.0[..length]))
     }
 
     /// The same, in the caller's space. Returns the tuple's length.
