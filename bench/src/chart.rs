@@ -8,11 +8,14 @@ const LEFT: f64 = 350.0;
 const WIDTH: f64 = 360.0;
 const TOP: usize = 44;
 const PITCH: usize = 22;
+/// A longer bar is cut short, so that it does not squeeze the others.
+const LONGEST: f64 = 6.0;
 
 /// A bar for each labelled line, with a whisker for its spread. A bar is grey unless all its spread is a gain.
 pub fn draw(title: &str, bars: &[(&str, &Line)]) -> String {
-    let most = bars.iter().map(|(_, line)| line.high).fold(1.0, f64::max);
-    let (x, bottom) = (|times: f64| LEFT + WIDTH * times / most, TOP + PITCH * bars.len());
+    let most = bars.iter().map(|(_, line)| line.high).fold(1.0, f64::max).min(LONGEST);
+    let (x, bottom) =
+        (|times: f64| LEFT + WIDTH * times.min(most) / most, TOP + PITCH * bars.len());
     let mut body = String::new();
     for (number, (label, line)) in bars.iter().enumerate() {
         let label = label.replace('`', "").replace('&', "&amp;").replace('<', "&lt;");

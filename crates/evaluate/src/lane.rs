@@ -172,8 +172,12 @@ impl<'a> Lane<'a> {
 
     /// Whether none of its varlenas is compressed or stored elsewhere.
     pub fn is_plain(&self) -> bool {
-        !matches!(self.form, Form::Images(_))
-            || !self.map_images(|image| numeric::payload(image).is_none()).contains(&true)
+        let Form::Images(images) = &self.form else { return true };
+        let is_plain = |image: &[u8]| numeric::payload(image).is_some();
+        // A short dictionary mostly spares a look at each row.
+        images.count() < self.rows()
+            && (0..images.count()).all(|it| is_plain(images.get(it as i64)))
+            || !self.map_images(|image| !is_plain(image)).contains(&true)
     }
 
     /// Gives numerics or integers the form of decimals, and returns their scale.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use brisk_columns::{Dictionary, SELECTED};
-use brisk_memory::BigVec;
+use brisk_memory::{BigVec, is_available};
 
 use crate::numbering::Numbering;
 use crate::{Doubt, Form, Images, Item, Lane};
@@ -12,6 +12,9 @@ use crate::{Doubt, Form, Images, Item, Lane};
 const TRIAL: u64 = 1 << 14;
 /// About so many keys, in random order, still pass that.
 pub const MOST_DISTINCT_KEYS: u64 = 5 * TRIAL / 2;
+
+/// Beyond so many bytes, the system is asked whether it has room for more.
+const FIRST_GRANT: usize = 32 << 10;
 
 #[derive(Default)]
 pub(crate) struct Memo {
@@ -23,6 +26,9 @@ pub(crate) struct Memo {
     has_nulls: bool,
     rows: u64,
     calls: u64,
+    /// The footprint for which the system has been seen to have room, and whether it has refused.
+    granted: usize,
+    is_refused: bool,
 }
 
 impl Memo {
@@ -31,7 +37,17 @@ impl Memo {
     }
 
     pub fn pays(&self) -> bool {
-        self.calls < TRIAL || self.rows > self.calls + self.calls / 4
+        !self.is_refused && (self.calls < TRIAL || self.rows > self.calls + self.calls / 4)
+    }
+
+    /// Keys only save time, so they are given up once the system is short of memory.
+    fn may_grow(&mut self, memory: usize) -> bool {
+        let bytes = self.footprint();
+        if bytes > self.granted.max(FIRST_GRANT) {
+            // A vector that doubles briefly takes three times its size.
+            (self.granted, self.is_refused) = (2 * bytes, !is_available(6 * bytes));
+        }
+        bytes <= memory && !self.is_refused
     }
 
     fn footprint(&self) -> usize {
@@ -39,7 +55,8 @@ impl Memo {
     }
 
     fn forget(&mut self) {
-        *self = Self { rows: self.rows, calls: self.calls, ..Self::default() };
+        let Self { rows, calls, granted, is_refused, .. } = *self;
+        *self = Self { rows, calls, granted, is_refused, ..Self::default() };
     }
 
     /// `compute` is called for the first row with each new key, or for every row if there are no keys.
@@ -53,7 +70,7 @@ impl Memo {
         let is_whole = self.numbering.count() == self.words.len();
         if keys.is_empty()
             || !is_whole
-            || self.footprint() > memory
+            || !self.may_grow(memory)
             || Rc::strong_count(&self.images) > 1
         {
             self.forget();
