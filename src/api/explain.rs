@@ -15,7 +15,9 @@ use crate::pg::ffi::error::{Code, Error};
 use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::process::session;
 use crate::pg::relation::index::Index;
-use crate::pg::relation::named::{require_storage, with_definition, with_table};
+use crate::pg::relation::named::{
+    refuse_missing_table, require_storage, with_definition, with_table,
+};
 use crate::pg::relation::stock::StockMethod;
 use crate::pg::relation::table::Table;
 use crate::stats::{Path, Reason, Verdict};
@@ -63,11 +65,7 @@ pub fn explain(oid: Oid) -> BigVec<Finding> {
         }
         findings
     });
-    let Some(findings) = findings else {
-        Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("no table has OID {}", oid.to_u32()))
-            .hint("Name the table instead.")
-            .raise()
-    };
+    let findings = findings.unwrap_or_else(|| refuse_missing_table(oid));
     if !IS_PRELOADED.load(Relaxed) {
         Error::new(Code::ERRCODE_SUCCESSFUL_COMPLETION, "pg_brisk is not preloaded")
             .detail("Indexes of the stock methods and foreign keys gain only in a connection that has loaded it, as this one now has.")

@@ -115,9 +115,8 @@ impl<'s, R: Route + 'static> Client<'s> for Inserts<'s, R> {
             return Some(false);
         }
         // A unique index is not expected to batch, and its entries do not all come this way.
-        if let Err(reason) = self.lanes[number].sorting.and(Err::<(), _>(Reason::LongValue))
-            && reason != Reason::Unique
-        {
+        let reason = self.lanes[number].sorting.err().unwrap_or(Reason::LongValue);
+        if reason != Reason::Unique {
             Path::Batch.add(insertion.index, Err(reason), 1);
         }
         if self.times_rows {

@@ -13,7 +13,7 @@ use crate::pg::data::value::Value;
 use crate::pg::ffi::error::{Code, Error, printable};
 use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::process::session;
-use crate::pg::relation::named::with_table;
+use crate::pg::relation::named::{refuse_missing_table, with_table};
 use crate::pg::relation::names;
 use crate::pg::relation::table::{ColumnNumber, Persistence, Table};
 use crate::pg::storage::snapshot::Snapshot;
@@ -92,11 +92,7 @@ fn with_owned<T>(oid: Oid, command: &CStr, change: impl FnOnce(&Table) -> T) -> 
         table.require_owner();
         change(table)
     });
-    changed.unwrap_or_else(|| {
-        Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("no table has OID {}", oid.to_u32()))
-            .hint("Name the table instead.")
-            .raise()
-    })
+    changed.unwrap_or_else(|| refuse_missing_table(oid))
 }
 
 /// Defines the table's cached columns, fills them, and returns how many blocks the cache then has.

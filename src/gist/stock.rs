@@ -40,11 +40,14 @@ fn adopt(index: &Index) {
     }
 }
 
+fn may_take(table: &Table) -> Verdict {
+    Reason::StockGistOff.unless(ENABLE_STOCK_GIST.get())?;
+    may_replace_core(table)
+}
+
 /// A table of one page has nothing to gain, and keeps the order in which core's index returns rows at the
 /// same distance.
-fn may_build(table: &Table) -> Verdict {
-    Reason::StockGistOff.unless(ENABLE_STOCK_GIST.get())?;
-    may_replace_core(table)?;
+fn is_worth_sorting(table: &Table) -> Verdict {
     Reason::SmallTable.unless(table.blocks() > 1)
 }
 
@@ -69,7 +72,11 @@ fn may_search(index: &Index) -> Verdict {
 /// For an index of either method.
 pub fn explain(table: &Table, index: &Index, path: Path) -> Verdict {
     match (path, index.stock_method().is_some()) {
-        (Path::Build, true) => may_build(table).and_then(|()| build::foresee(index)),
+        (Path::Build, true) => {
+            may_take(table)?;
+            is_worth_sorting(table)?;
+            build::foresee(index)
+        }
         (Path::Build, false) => build::foresee(index),
         (Path::Insert, true) => {
             Reason::GistClass.unless(Stock::reads(index))?;
@@ -90,10 +97,12 @@ impl Builds for StockGist {
 
     /// A new exclusion constraint goes on to search the index for each row.
     fn build(source: &Source) -> Option<Built> {
-        if ENABLE_STOCK_GIST.get() && may_replace_core(source.table).is_ok() {
+        let built = may_take(source.table).and_then(|()| {
             adopt(source.index);
-        }
-        stats::note_build(source.index, may_build(source.table).and_then(|()| build::build(source)))
+            is_worth_sorting(source.table)?;
+            build::build(source)
+        });
+        stats::note_build(source.index, built)
     }
 }
 
@@ -125,7 +134,7 @@ impl StockSearches for StockGist {
 
     /// btree_gist's distances are its own.
     fn takes(index: &Index, orderings: usize) -> bool {
-        may_search(index).is_ok() && orderings == 0
+        orderings == 0 && may_search(index).is_ok()
     }
 
     /// We copy a whole text and convert every part of a multirange, where core looks at a few. But it unpacks a

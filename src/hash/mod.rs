@@ -41,21 +41,23 @@ impl Builds for HashIndexes {
 
 pub fn explain(table: &Table, index: &Index, path: Path) -> Verdict {
     Reason::Method.unless(path == Path::Build)?;
-    may_build(table, index)
+    plan(table, index).map(drop)
 }
 
-fn may_build(table: &Table, index: &Index) -> Verdict {
+/// The rules, the rows that are expected and the buckets for those, if the build is to be ours.
+fn plan<'a>(table: &Table, index: &'a Index) -> Result<(Rules<'a>, f64, Buckets), Reason> {
     Reason::HashBuildOff.unless(settings::ENABLE_HASH_BUILD.get())?;
     build::may_replace_core(table)?;
-    let planned = Rules::new(index).buckets_for(table.estimated_rows());
-    Reason::TempSpace.unless(!may_fail_alone(table, planned))
+    let (rules, expected) = (Rules::new(index), table.estimated_rows());
+    let planned = rules.buckets_for(expected);
+    Reason::TempSpace.unless(!may_fail_alone(table, planned))?;
+    Ok((rules, expected, planned))
 }
 
 /// The index gets the buckets that core would have started with, or more if the rows need them.
 fn build(source: &Source) -> Result<Built, Reason> {
-    may_build(source.table, source.index)?;
-    let (rules, expected) = (Rules::new(source.index), source.table.estimated_rows());
-    let entries = Entries { rules, low_bits: rules.buckets_for(expected).low_bits() as u8 };
+    let (rules, expected, planned) = plan(source.table, source.index)?;
+    let entries = Entries { rules, low_bits: planned.low_bits() as u8 };
     let built = build::run(source, &entries, c"brisk_hash_build_worker", |totals| {
         let buckets = rules.buckets_for(expected.max(totals.sorted.records as f64));
         Packer::new(source.index, rules, buckets)

@@ -107,12 +107,13 @@ fn submit<'a>(
         .then_some(())?;
     let is_redundant =
         |it: &Expr<'a>| keys.iter().any(|key| key.0 == *it && aggregation.is_redundant(key.1));
-    let count = |all: &[Expr<'a>]| match &Vec::from_iter(all.iter().filter(|it| !is_redundant(it)))
-        [..]
-    {
-        [] => 1.0,
-        rest => aggregation.count_distinct(Exprs::from_iter(memory, rest.iter().map(|it| **it))),
-    };
+    let count =
+        |all: &[Expr<'a>]| match &Vec::from_iter(all.iter().filter(|it| !is_redundant(it)))[..] {
+            [] => 1.0,
+            rest => input
+                .level
+                .count_distinct(Exprs::from_iter(memory, rest.iter().map(|it| **it)), input.rows()),
+        };
     let groups = if settings::EAGER.get() { 1.0 } else { count(&lanes[..plan.keys]) };
     let bytes = groups * (handed.width() + BYTES_PER_PART * own_tuple.len() as f64);
     let pays =

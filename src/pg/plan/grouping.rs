@@ -83,11 +83,6 @@ impl<'a> Aggregation<'a> {
         self.flags & sys::GROUPING_CAN_USE_SORT != 0 && !self.input.level.query().hasTargetSRFs
     }
 
-    /// How many distinct values these are expected to have among its input's rows.
-    pub fn count_distinct(self, exprs: Exprs<'a>) -> f64 {
-        self.input.level.count_distinct(exprs, self.input.rows())
-    }
-
     /// The call that gives an aggregate's state, serialized if its type is `internal`.
     pub fn partial(self, call: Expr<'a>) -> Expr<'a> {
         assert!(matches!(call.view(), View::Aggregate(_)));

@@ -50,6 +50,13 @@ pub fn with_index<T>(oid: Oid, lock: Lock, work: impl FnOnce(&Table, &Index) -> 
     }
 }
 
+/// For an OID for which [`with_table`] has found nothing.
+pub fn refuse_missing_table(oid: Oid) -> ! {
+    Error::new(Code::ERRCODE_UNDEFINED_TABLE, format!("no table has OID {}", oid.to_u32()))
+        .hint("Name the table instead.")
+        .raise()
+}
+
 fn refuse_non_index(oid: Oid) -> ! {
     // SAFETY: the lookup returns null, or a string.
     let name =
