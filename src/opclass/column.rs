@@ -136,11 +136,7 @@ impl Column {
         )
     }
 
-    pub(super) fn read_multirange<'a>(
-        &self,
-        multirange: Value<'a>,
-        memory: Memory<'a>,
-    ) -> Multirange<'a> {
+    pub fn read_multirange<'a>(&self, multirange: Value<'a>, memory: Memory<'a>) -> Multirange<'a> {
         range_type(self.oid, self.domain.family).open_multirange(multirange, memory)
     }
 
@@ -165,6 +161,17 @@ impl Column {
             Some(8) => multirange.plain_parts::<8>().for_each(lend),
             _ => (0..count).map(|at| multirange.part(at)).for_each(lend),
         }
+    }
+
+    /// The same for one part.
+    #[inline]
+    pub(super) fn with_part<T>(
+        &self,
+        multirange: Multirange,
+        number: usize,
+        read: impl FnOnce(Span) -> T,
+    ) -> T {
+        self.with_span(Some(multirange.part(number)), |span| read(span.expect("it has bounds")))
     }
 
     /// Lends `read` a range as a span of whole elements.

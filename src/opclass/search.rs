@@ -1,6 +1,7 @@
 //! Operators and their operands to queries.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use brisk_keys::distance::{FloatRule, Origin};
 use brisk_keys::{Bytes, Element, Family, Operator, Place, Point, Query, SpanSet};
@@ -9,10 +10,13 @@ use pgrx::pg_sys::{self as sys, ANYMULTIRANGEOID, ANYRANGEOID, InvalidOid};
 use super::{Column, elements};
 use crate::pg::Oid;
 use crate::pg::data::memory::Memory;
+use crate::pg::data::range::Multirange;
 use crate::pg::data::value::{Storage, Value};
 use crate::pg::ffi::interrupts::check_for_interrupts;
 use crate::pg::relation::index::Index;
 
+/// In bytes. To convert a multirange of this length takes about as long as to search it for the keys of two pages.
+const LONGEST_CONVERTED: usize = 16 << 10;
 const CONTAINS_ELEMENT: u16 = 16;
 /// Under this number, `brisk.mirror()` adds btree_gist's `<->`. Ours is 15.
 const BTREE_GIST_DISTANCE: u16 = 30;
@@ -40,6 +44,20 @@ fn operator(strategy: u16) -> Operator {
         27 => Operator::SupernetEqual,
         _ => panic!("no operator has strategy number {strategy}"),
     }
+}
+
+/// The first place that is not `is_before`, or else the end. It is quick if that is near the start.
+fn gallop(mut places: Range<usize>, is_before: impl Fn(usize) -> bool) -> usize {
+    let mut step = 0;
+    while !places.is_empty() {
+        let at = places.start + step.min(places.len() / 2);
+        if is_before(at) {
+            (places.start, step) = (at + 1, (2 * step + 1).min(places.len()));
+        } else {
+            places.end = at;
+        }
+    }
+    places.start
 }
 
 impl Column {
@@ -91,8 +109,10 @@ impl Column {
                         self.with_range(operand, |span| span.map_or((), add));
                     }),
                     Family::Multirange => Memory::current(|memory| {
-                        let (parts, only_ends) =
-                            (self.read_multirange(operand, memory), query.needs_only_hulls());
+                        let parts = self.read_multirange(operand, memory);
+                        let only_ends = query.needs_only_hulls()
+                            || (domain.family, operator(strategy))
+                                == (Family::Range, Operator::Contains);
                         query.add_ranges(domain, |add| self.for_each_part(parts, only_ends, add));
                     }),
                 }
@@ -100,7 +120,44 @@ impl Column {
         })
     }
 
-    /// The same for a column of multiranges whose keys are only their hulls. A multirange may equal an
+    /// Whether the operand is a multirange so long that [`Self::query_near`] is the quicker way.
+    #[inline]
+    pub fn has_many_parts(&self, strategy: u16, operand_type: Oid, operand: Value) -> bool {
+        self.takes_parts(strategy, operand_type)
+            && matches!(operator(strategy), Operator::Overlaps | Operator::ContainedBy)
+            && operand.plain_varlena().is_some_and(|it| it.len() > LONGEST_CONVERTED)
+    }
+
+    /// A query that judges a span as the whole of such an operand would, if the span has one of these starts. That
+    /// takes only the first part that does not end before each.
+    pub fn query_near(&self, strategy: u16, parts: Multirange, starts: &mut [Point]) -> Query {
+        let domain = &self.domain;
+        starts.sort_unstable_by(|&a, &b| domain.order(a, b));
+        let ends_before = |number, start| {
+            self.with_part(parts, number, |part| {
+                domain.order(domain.without_trailers(part).hi, start).is_lt()
+            })
+        };
+        Query::new(domain, operator(strategy), check_for_interrupts, |query| {
+            query.add_ranges(domain, |add| {
+                let mut next = 0;
+                for &start in &*starts {
+                    check_for_interrupts();
+                    if next > 0 && !ends_before(next - 1, start) {
+                        continue;
+                    }
+                    next = gallop(next..parts.len(), |number| ends_before(number, start));
+                    if next == parts.len() {
+                        break;
+                    }
+                    self.with_part(parts, next, &mut *add);
+                    next += 1;
+                }
+            });
+        })
+    }
+
+    /// The same as [`Self::query`] for a column of multiranges whose keys are only their hulls. A multirange may equal an
     /// operand with gaps, or lie within it, though its hull does neither.
     pub fn query_of_hulls(&self, strategy: u16, operand_type: Oid, operand: Value) -> Query {
         let (domain, operator) = (&self.domain, operator(strategy));

@@ -109,6 +109,13 @@ impl<'a> Key<'a> {
         Extent { span: Some(span), has_empty: false }
     }
 
+    /// Where each of its parts starts, or else its extent.
+    pub fn starts(self) -> impl Iterator<Item = Point<'a>> {
+        let whole = self.extent().span.filter(|_| !self.has_parts());
+        let parts = self.has_parts().then(|| self.parts());
+        whole.into_iter().chain(parts.into_iter().flatten()).map(|span| span.lo)
+    }
+
     /// Whether the key has gaps that its extent does not show.
     #[inline]
     pub(crate) fn has_parts(self) -> bool {
@@ -147,7 +154,7 @@ impl Domain {
     }
 
     #[inline]
-    pub(crate) fn without_trailers<'a>(&self, span: Span<'a>) -> Span<'a> {
+    pub fn without_trailers<'a>(&self, span: Span<'a>) -> Span<'a> {
         let strip = |point: Point<'a>| match point.is_finite() {
             true => Point { value: self.element.ordered(point.value), ..point },
             false => point,

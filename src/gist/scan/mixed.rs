@@ -265,6 +265,7 @@ impl Search for Mixed<'_> {
 
     fn branch(
         &mut self,
+        _: &ScanDesc,
         page: Page,
         trail: &Survivors,
         mut follow: impl FnMut(BlockNumber, Survivors, Distances),

@@ -32,6 +32,8 @@ pub struct Native<L> {
     scratch: Scratch,
     sieve: Sieve,
     tests: BigVec<(usize, Test)>,
+    /// The places of the tests that are made anew for each page, since their operands have many parts.
+    by_page: BigVec<usize>,
     /// The origin is `None` if it is NULL.
     origins: BigVec<(usize, Option<Origin>)>,
     is_slow: bool,
@@ -40,9 +42,38 @@ pub struct Native<L> {
 
 impl<L: Layout> Native<L> {
     pub fn new(layout: L) -> Self {
-        let (sieve, tests, origins) = Default::default();
+        let (sieve, tests, by_page, origins) = Default::default();
         let (scratch, candidates) = (Scratch::new(), Vec::with_capacity(64));
-        Self { layout, scratch, sieve, tests, origins, is_slow: false, candidates }
+        Self { layout, scratch, sieve, tests, by_page, origins, is_slow: false, candidates }
+    }
+
+    /// Finds the page's candidates, and readies the tests for them.
+    #[inline]
+    fn open(&mut self, scan: &ScanDesc, page: Page) {
+        self.layout.sift(&self.sieve, page, &mut self.candidates);
+        if !self.by_page.is_empty() {
+            self.focus(scan, page);
+        }
+    }
+
+    #[cold]
+    fn focus(&mut self, scan: &ScanDesc, page: Page) {
+        let Self { layout, scratch, tests, by_page, candidates, .. } = self;
+        for &place in &*by_page {
+            let condition = &scan.conditions()[place];
+            let Operand::One(operand) = scan.operand(condition) else {
+                unreachable!("a scan's keys change only as it starts")
+            };
+            let column = &layout.columns()[condition.column()];
+            let key = |&offset| layout.key(page.tuple(offset), condition.column());
+            let keys = BigVec::from_iter(candidates.iter().filter_map(key));
+            let mut starts =
+                BigVec::from_iter(keys.iter().flat_map(|it| column.domain.key(it).starts()));
+            tests[place].1 = Test::Query(scratch.lend(|memory| {
+                let parts = column.read_multirange(operand, memory);
+                column.query_near(condition.strategy(), parts, &mut starts)
+            }));
+        }
     }
 
     /// Whether a match may lie below `downlink`. Its keys leave NULLs out of account.
@@ -95,10 +126,11 @@ impl<L: Layout> Search for Native<L> {
     }
 
     fn prepare(&mut self, scan: &ScanDesc) -> bool {
-        let Self { layout, scratch, sieve, tests, origins, is_slow, .. } = self;
+        let Self { layout, scratch, sieve, tests, by_page, origins, is_slow, .. } = self;
         let columns = layout.columns();
         sieve.clear();
         tests.clear();
+        by_page.clear();
         origins.clear();
         *is_slow = scan.conditions().len() > FEW_TESTS;
         scratch.lend(|memory| {
@@ -108,6 +140,14 @@ impl<L: Layout> Search for Native<L> {
                     Operand::IsNull => Test::IsNull,
                     Operand::IsNotNull => Test::IsNotNull,
                     Operand::Null => return false,
+                    Operand::One(value)
+                        if column.has_many_parts(key.strategy(), key.operand_type(), value)
+                            && scan.index.stock_method().is_none() =>
+                    {
+                        by_page.push(tests.len());
+                        *is_slow = true;
+                        Test::IsNotNull
+                    }
                     Operand::One(value) => Test::Query(layout.query(key, [value].into_iter())),
                     Operand::Any(array) => Test::Query(layout.query(key, array.elements(memory))),
                 };
@@ -141,8 +181,14 @@ impl<L: Layout> Search for Native<L> {
     }
 
     #[inline]
-    fn branch(&mut self, page: Page, (): &(), mut follow: impl FnMut(BlockNumber, (), Distances)) {
-        self.layout.sift(&self.sieve, page, &mut self.candidates);
+    fn branch(
+        &mut self,
+        scan: &ScanDesc,
+        page: Page,
+        (): &(),
+        mut follow: impl FnMut(BlockNumber, (), Distances),
+    ) {
+        self.open(scan, page);
         for downlink in self.candidates.iter().rev().map(|&offset| page.tuple(offset)) {
             if self.reaches(downlink) {
                 follow(downlink.tid().block(), (), self.distances(downlink, false).collect());
@@ -152,7 +198,7 @@ impl<L: Layout> Search for Native<L> {
 
     #[inline]
     fn gather(&mut self, scan: &ScanDesc, leaf: Page, (): &(), matches: &mut Matches) {
-        self.layout.sift(&self.sieve, leaf, &mut self.candidates);
+        self.open(scan, leaf);
         let (skips_dead, keeps_tuples) = (scan.trusts_dead_hints(), scan.is_index_only());
         for &offset in &self.candidates {
             let pointer = leaf.pointer(offset);

@@ -32,6 +32,7 @@ pub trait Search {
     /// Passes on the children that may hold a match, last first.
     fn branch(
         &mut self,
+        scan: &ScanDesc,
         page: Page,
         trail: &Self::Trail,
         follow: impl FnMut(BlockNumber, Self::Trail, Distances),
@@ -169,7 +170,7 @@ fn read<S: Search>(
     let is_slow = search.is_slow();
     let mut examine = |page: Page| match page.is_leaf() {
         true => search.gather(scan, page, &visit.trail, matches),
-        false => search.branch(page, &visit.trail, |block, trail, distances| {
+        false => search.branch(scan, page, &visit.trail, |block, trail, distances| {
             follow(Visit { block, parent_lsn: Some(lsn), trail, resumes_at: None }, Some(distances))
         }),
     };
