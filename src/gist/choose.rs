@@ -1,5 +1,7 @@
 //! The choice of the downlink that an insert follows.
 
+use std::cell::OnceCell;
+
 use brisk_keys::choose::{self, Gauge, Likeness, Round};
 use brisk_keys::{Extent, Window};
 use smallvec::{SmallVec, smallvec};
@@ -8,7 +10,6 @@ use super::layout::Layout;
 use super::sieve::Sieve;
 use crate::opclass::Column;
 use crate::pg::OffsetNumber;
-use crate::pg::data::tid::Tid;
 use crate::pg::data::tuple::Tuple;
 use crate::pg::storage::page::Page;
 
@@ -21,29 +22,34 @@ const STRIDE: usize = 2053;
 /// Multiplying by this spreads neighbouring numbers over the high bits.
 const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
-type Sample = SmallVec<[OffsetNumber; SAMPLE.0]>;
+/// So many neighbouring rows share their draws, and so mostly their leaf, which stays in the processor's cache.
+const RUN: u64 = 32;
+
+type Sample = SmallVec<[OffsetNumber; CROWD]>;
 
 pub struct Chooser<'a, L: Layout> {
     layout: &'a L,
     columns: &'a [Column],
-    /// Those of the new entry, and its row.
+    /// Those of the new entry.
     keys: SmallVec<[Option<L::Key<'a>>; 2]>,
-    tid: Tid,
+    /// Stands in for a random number. It comes from the row's address.
+    chance: usize,
     /// Passes the downlinks that the entry may touch in the first column.
-    sieve: Sieve,
+    sieve: OnceCell<Sieve>,
     /// Set if words say all about the entry, which then has one column.
     exact: Option<Gauge>,
 }
 
 impl<'a, L: Layout> Chooser<'a, L> {
     pub fn new(layout: &'a L, entry: Tuple<'a>) -> Self {
-        let (columns, tid) = (layout.columns(), entry.tid());
+        let columns = layout.columns();
+        let chance = ((entry.tid().0 / RUN).wrapping_mul(SCATTER) >> 40) as usize;
         let keys = (0..columns.len()).map(|column| layout.key(entry, column)).collect();
-        let mut chooser = Self { layout, columns, keys, tid, sieve: Sieve::default(), exact: None };
+        let mut chooser =
+            Self { layout, columns, keys, chance, sieve: OnceCell::new(), exact: None };
         let only_key = chooser.key(0).filter(|_| columns.len() == 1);
         chooser.exact =
             only_key.and_then(|key| Gauge::new(&columns[0].domain, key)).filter(Gauge::is_exact);
-        chooser.sieve = chooser.sieve_for(0..1);
         chooser
     }
 
@@ -81,14 +87,24 @@ impl<'a, L: Layout> Chooser<'a, L> {
 
     pub fn choose(&self, page: Page) -> OffsetNumber {
         let (count, nth) = (page.len(), |at| at as OffsetNumber + 1);
+        let likeness = |at| self.likeness(page.tuple(at));
         let sample = match &self.exact {
             Some(gauge) => self.best_by_words(page, gauge),
-            None => self.sample(count, nth, SAMPLE.1, |at| self.likeness(page.tuple(at))),
+            None if count <= CROWD && self.is_blank() => {
+                let mut all = (0..count).map(|turn| nth((self.chance + turn * STRIDE) % count));
+                all.find(|&at| likeness(at) == Likeness::Same).map(|at| smallvec![at])
+            }
+            None => {
+                self.sample(count, nth, if self.is_open() { CROWD } else { SAMPLE.1 }, likeness)
+            }
         };
         let (mut candidates, rounds) = match sample.as_deref() {
             Some(&[only]) => return only,
-            Some(equals) if self.exact.is_some() => return self.draw(page, equals),
+            Some(equals) if self.exact.is_some() => {
+                return self.draw(page, equals);
+            }
             Some(sample) => (sample.to_vec(), &[Round::Tighten][..]),
+            None if self.is_open() => ((0..count).map(nth).collect(), &[Round::Tighten][..]),
             None => (self.nearby(page), &[Round::Locate, Round::Tighten][..]),
         };
         for &round in rounds {
@@ -112,8 +128,19 @@ impl<'a, L: Layout> Chooser<'a, L> {
     /// every level would send all rows down a few paths.
     #[inline]
     fn draw(&self, page: Page, candidates: &[OffsetNumber]) -> OffsetNumber {
-        let draw = (self.chance() as u64 ^ page.tuple(1).tid().0 >> 16).wrapping_mul(SCATTER) >> 40;
+        let draw = (self.chance as u64 ^ page.tuple(1).tid().0 >> 16).wrapping_mul(SCATTER) >> 40;
         candidates[draw as usize % candidates.len()]
+    }
+
+    /// Whether the entry has only NULLs and empty ranges.
+    fn is_blank(&self) -> bool {
+        (0..self.keys.len()).all(|column| self.extent(column).is_none_or(|it| it.span.is_none()))
+    }
+
+    /// Whether the entry is one range with an open end. It touches all others of its kind, so none can be sifted out.
+    fn is_open(&self) -> bool {
+        let span = self.extent(0).and_then(|it| it.span).filter(|_| self.keys.len() == 1);
+        span.is_some_and(|span| !span.lo.is_finite() || !span.hi.is_finite())
     }
 
     /// The tightest of a sample. To look at a downlink's words is so cheap that it can bear more misses.
@@ -121,8 +148,11 @@ impl<'a, L: Layout> Chooser<'a, L> {
     fn best_by_words(&self, page: Page, gauge: &Gauge) -> Option<Sample> {
         let words = |at| self.layout.first_words(gauge, page, page.pointer(at));
         let likeness = |at| words(at).map_or(Likeness::Other, |it| gauge.likeness(it));
-        let mut sample =
-            self.sample(page.len(), |at| at as OffsetNumber + 1, SAMPLE.0 + SAMPLE.1, likeness)?;
+        let (count, nth) = (page.len(), |at| at as OffsetNumber + 1);
+        let mut sample = match count {
+            ..=CROWD => (0..count).map(nth).filter(|&at| likeness(at) > Likeness::Other).collect(),
+            _ => self.sample(count, nth, SAMPLE.0 + SAMPLE.1, likeness)?,
+        };
         let rating = |at| words(at).and_then(|it| gauge.rate(Round::Tighten, it));
         let best = sample.iter().map(|&at| rating(at)).min()?;
         sample.retain(|at| rating(*at) == best);
@@ -133,17 +163,13 @@ impl<'a, L: Layout> Chooser<'a, L> {
     #[inline]
     fn nearby(&self, page: Page) -> Vec<OffsetNumber> {
         let mut candidates = Vec::with_capacity(256);
-        self.layout.sift(&self.sieve, page, &mut candidates);
+        self.layout.sift(self.sieve.get_or_init(|| self.sieve_for(0..1)), page, &mut candidates);
         if !candidates.iter().any(|&offset| self.touches(page.tuple(offset), 0)) {
             self.shortlist(page, Round::Locate, 1..page.len() as OffsetNumber + 1, &mut candidates);
         } else if candidates.len() > CROWD {
             self.thin(page, &mut candidates);
         }
         candidates
-    }
-
-    fn chance(&self) -> usize {
-        (self.tid.0.wrapping_mul(SCATTER) >> 40) as usize
     }
 
     /// Whether the entry touches `downlink` in this column, or both have NULL or an empty range.
@@ -195,7 +221,7 @@ impl<'a, L: Layout> Chooser<'a, L> {
         likeness: impl Fn(OffsetNumber) -> Likeness,
     ) -> Option<Sample> {
         let older = (count > CROWD).then(|| count - SAMPLE.1)?;
-        let drawn = (0..older).map(|turn| (self.chance() + turn * STRIDE) % older);
+        let drawn = (0..older).map(|turn| (self.chance + turn * STRIDE) % older);
         let mut sample = SmallVec::new();
         for at in (older..count).chain(drawn) {
             match likeness(nth(at)) {

@@ -148,12 +148,18 @@ impl Gauge {
         self.width <= 8
     }
 
-    /// What [`likeness`] would say, if it is exact and each bound is on the same side of its value.
+    /// What [`likeness`] would say, if it is exact and each bound is on the same side of its value. But a key also
+    /// counts as flush with a subtree of which it takes up more than half.
     #[inline(always)]
     pub fn likeness(&self, Words { lo, hi, .. }: Words) -> Likeness {
         match (lo.cmp(&self.own[0]), self.own[1].cmp(&hi)) {
             (Ordering::Equal, Ordering::Equal) => Likeness::Same,
             (Ordering::Equal, Ordering::Less) | (Ordering::Less, Ordering::Equal) => {
+                Likeness::Flush
+            }
+            (Ordering::Less, Ordering::Less)
+                if self.own[1].saturating_sub(self.own[0]) > hi.saturating_sub(lo) / 2 =>
+            {
                 Likeness::Flush
             }
             _ => Likeness::Other,
