@@ -52,19 +52,25 @@ impl Filter {
         (source, run): (Source, Range<usize>),
         rows: &mut Vec<u16>,
     ) {
-        let mut mask = vec![SELECTED; run.len()];
+        let mut mask = Vec::new();
         self.open.clear();
         for (number, term) in self.terms.iter().enumerate() {
             if let Place::Chunk(vectors) = source.place
                 && let Some((column, words)) =
                     machine.evaluator.words_for(&term.vector, |it| vectors[it].shape)
             {
+                mask.resize(run.len(), SELECTED);
                 vectors[column].keep(words, run.start, &mut mask);
             } else {
                 self.open.push(number);
             }
         }
-        kernels::selected_rows(&mask, run.start, rows);
+        if mask.is_empty() {
+            rows.clear();
+            rows.extend(run.start as u16..run.end as u16);
+        } else {
+            kernels::selected_rows(&mask, run.start, rows);
+        }
     }
 
     /// Tests a part of those against the other quiet conditions.

@@ -55,18 +55,12 @@ kernels! {
     /// The words of some ascending rows.
     pub fn unpack<C: Code>(codes: &[C], lowest: i64, rows: &[u16]) -> Vec<i64> {
         let word = |code: C| lowest.wrapping_add(Into::<u64>::into(code) as i64);
-        let mut words = vec![0; rows.len()];
+        let mut words = Vec::with_capacity(rows.len());
         match rows {
             &[first, .., last] if usize::from(last - first) == rows.len() - 1 => {
-                for (to, &code) in words.iter_mut().zip(&codes[first.into()..]) {
-                    *to = word(code);
-                }
+                words.extend(codes[first.into()..][..rows.len()].iter().map(|&code| word(code)));
             }
-            _ => {
-                for (to, &row) in words.iter_mut().zip(rows) {
-                    *to = word(codes[usize::from(row)]);
-                }
-            }
+            _ => words.extend(rows.iter().map(|&row| word(codes[usize::from(row)]))),
         }
         words
     }

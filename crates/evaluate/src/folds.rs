@@ -205,7 +205,7 @@ impl States {
         }
         let words = if copy.is_empty() { &lane.words } else { &copy };
         match &mut sums[..] {
-            [only] => *only += kernels::sum(words),
+            [only] => *only += kernels::sum(words, lane.bounds),
             sums => {
                 for (&group, &word) in members.numbers.iter().zip(words) {
                     sums[group as usize] += i128::from(word);

@@ -1,10 +1,12 @@
 //! Groups of rows, and their aggregates so far.
 
+use std::borrow::Cow;
+
 use brisk_memory::BigVec;
 
 use crate::folds::{Members, States};
 use crate::numbering::Numbering;
-use crate::{Fold, Item, Lane, Overflow, Partial, kernels};
+use crate::{Fold, Item, Lane, MOST_ROWS, Overflow, Partial, kernels};
 
 /// The values that one or more aggregates take. A row that they skip is NULL.
 pub struct Input {
@@ -52,9 +54,10 @@ impl Groups {
 
     /// Takes so many rows, with a lane for each key and for each input.
     pub fn add(&mut self, rows: usize, keys: &[Lane], inputs: &mut [Lane]) -> Result<(), Overflow> {
+        static ONE_GROUP: [u32; MOST_ROWS] = [0; MOST_ROWS];
         let (numbers, groups) = match keys {
-            [] => (vec![0; rows], 1),
-            _ => (self.numbering.assign(keys, rows), self.numbering.count()),
+            [] => (Cow::from(&ONE_GROUP[..rows]), 1),
+            _ => (self.numbering.assign(keys, rows).into(), self.numbering.count()),
         };
         self.rows.resize(groups, 0);
         for (Input { folds, nulls }, lane) in self.inputs.iter_mut().zip(inputs) {

@@ -10,6 +10,12 @@ pub fn mask_of(is_selected: bool) -> u8 {
     u8::from(is_selected).wrapping_neg()
 }
 
+/// A choice by `if` would become a masked store, which some processors take ten times as long for.
+#[inline(always)]
+fn widened(mask: u8) -> i64 {
+    (mask as i8).into()
+}
+
 kernels! {
     /// The lowest and the highest word.
     pub fn bounds(words: &[i64]) -> [i64; 2] {
@@ -48,33 +54,15 @@ kernels! {
     /// Takes the other word for each selected row.
     pub fn blend(words: &mut [i64], others: &[i64], mask: &[u8]) {
         for ((word, &other), &mask) in words.iter_mut().zip(others).zip(mask) {
-            *word = if mask != 0 { other } else { *word };
+            *word ^= (*word ^ other) & widened(mask);
         }
     }
 
     /// Gives each row that is not selected this word.
     pub fn fill_others(words: &mut [i64], filler: i64, mask: &[u8]) {
         for (word, &mask) in words.iter_mut().zip(mask) {
-            *word = if mask != 0 { *word } else { filler };
+            *word = filler ^ (*word ^ filler) & widened(mask);
         }
-    }
-
-    /// What a table has at each place. All are within it.
-    pub fn translate(places: &[i64], table: &[u32]) -> Vec<u32> {
-        let mut found = vec![table[0]; places.len()];
-        if table.len() > FEW_VALUES {
-            for (found, &place) in found.iter_mut().zip(places) {
-                *found = table[place as usize];
-            }
-            return found;
-        }
-        let places = Vec::from_iter(places.iter().map(|&place| place as u32));
-        for (own, &value) in (0..).zip(table).skip(1) {
-            for (found, &place) in found.iter_mut().zip(&places) {
-                *found = if place == own { value } else { *found };
-            }
-        }
-        found
     }
 
     /// Adds one to the count of each number.
@@ -87,7 +75,11 @@ kernels! {
         }
     }
 
-    pub fn sum(words: &[i64]) -> i128 {
+    /// None lies outside `bounds`.
+    pub fn sum(words: &[i64], bounds: [i64; 2]) -> i128 {
+        if bounds.iter().all(|bound| bound.checked_mul(words.len() as i64).is_some()) {
+            return words.iter().fold(0_i64, |sum, &word| sum.wrapping_add(word)).into();
+        }
         // Each half has room for a lane's rows.
         let (mut low, mut high) = (0_i64, 0_i64);
         for &word in words {

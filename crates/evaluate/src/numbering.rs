@@ -88,7 +88,7 @@ impl Numbering {
         for (&row, number) in firsts.iter().zip(self.look_up(&keys, firsts.len())) {
             numbers[slots[usize::from(row)] as usize] = number;
         }
-        kernels::translate(&slots, &numbers)
+        slots.iter().map(|&slot| numbers[slot as usize]).collect()
     }
 
     /// Each key's words, and then the tags.
