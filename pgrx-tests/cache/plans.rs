@@ -82,6 +82,34 @@ fn the_heap_keeps_a_narrow_table_whose_rows_each_need_the_executor() {
 }
 
 #[test]
+fn groups_that_the_statistics_miss_are_left_to_postgresql() {
+    let mut server = cached(&[], 1000);
+    server.run(
+        "CREATE TABLE p (few int, stale int, turns int, word text, x float8) PARTITION BY RANGE (few);
+         CREATE TABLE n PARTITION OF p DEFAULT;
+         INSERT INTO n SELECT i % 10 * 999, i % 10, i % 7000, 'a', i FROM generate_series(1, 100000) i; ANALYZE n;
+         UPDATE n SET stale = hashfloat8(x), word = md5(x::text)",
+    );
+    server.run("VACUUM FULL n");
+    server.run("VACUUM n");
+    server.run("SELECT brisk.cache('p', '{few, stale, turns, word, x}')");
+    for (table, key, is_ours) in [
+        ("n", "few", true),
+        ("n", "turns", true),
+        ("n", "stale", false),
+        ("n", "stale + 1", false),
+        ("n", "few, word", false),
+        ("p", "few", true),
+        ("p", "stale", false),
+    ] {
+        let plan =
+            server.explain("", &format!("SELECT sum(x) FROM {table} GROUP BY {key}")).to_string();
+        assert!(plan.contains("BriskCacheScan"), "{plan}");
+        assert_eq!(plan.contains("BriskCacheAggregate"), is_ours, "{table}, {key}");
+    }
+}
+
+#[test]
 fn chunks_are_skipped_by_their_bounds() {
     let mut server = cached(&[], 50_000);
     let all = server.table_blocks("t");

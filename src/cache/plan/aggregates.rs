@@ -8,6 +8,7 @@ use brisk_memory::BigVec;
 
 use super::cost::{self, time};
 use super::scans::{self, Scanning};
+use super::variety;
 use crate::cache::aggregate::Aggregate;
 use crate::cache::aggregate_node::{AggregatePlan, Argument, CacheAggregate};
 use crate::cache::compile::{bytes_for, is_opaque};
@@ -107,18 +108,18 @@ fn submit<'a>(
         .then_some(())?;
     let is_redundant =
         |it: &Expr<'a>| keys.iter().any(|key| key.0 == *it && aggregation.is_redundant(key.1));
-    let count =
-        |all: &[Expr<'a>]| match &Vec::from_iter(all.iter().filter(|it| !is_redundant(it)))[..] {
-            [] => 1.0,
-            rest => input
-                .level
-                .count_distinct(Exprs::from_iter(memory, rest.iter().map(|it| **it)), input.rows()),
-        };
+    let varying =
+        |all: &[Expr<'a>]| Vec::from_iter(all.iter().filter(|it| !is_redundant(it)).copied());
+    let count = |all: &[Expr<'a>]| match varying(all) {
+        rest if rest.is_empty() => 1.0,
+        rest => input.level.count_distinct(Exprs::from_iter(memory, rest), input.rows()),
+    };
     let groups = if settings::EAGER.get() { 1.0 } else { count(&lanes[..plan.keys]) };
-    let bytes = groups * (handed.width() + BYTES_PER_PART * own_tuple.len() as f64);
-    let pays =
-        groups <= FEW_GROUPS.max(input.rows() / ROWS_PER_GROUP) && bytes <= hash_mem() as f64;
-    pays.then_some(())?;
+    let pays = |groups: f64| {
+        let bytes = groups * (handed.width() + BYTES_PER_PART * own_tuple.len() as f64);
+        groups <= FEW_GROUPS.max(input.rows() / ROWS_PER_GROUP) && bytes <= hash_mem() as f64
+    };
+    pays(groups).then_some(())?;
 
     let each_row = time::GROUP * plan.keys.min(1) as f64 + time::FOLD * plan.arguments.len() as f64;
     let scan = |&leaf: &Rel<'a>| {
@@ -126,6 +127,14 @@ fn submit<'a>(
         Scanning::new(leaf, output, Some(each_row))
     };
     let scans = leaves.iter().map(scan).collect::<Option<BigVec<_>>>()?;
+    let largest = leaves.iter().max_by(|a, b| a.stored_rows().total_cmp(&b.stored_rows()))?;
+    if !settings::EAGER.get()
+        && let Some(factor) =
+            variety::understatement(input, *largest, &varying(&lanes[..plan.keys]))
+    {
+        pays(input.rows().min(groups * factor)).then_some(())?;
+    }
+
     let is_safe = output.is_parallel_safe()
         && input.is_parallel_safe()
         && leaves.iter().all(|it| it.is_parallel_safe());

@@ -4,6 +4,7 @@ mod aggregates;
 mod calls;
 mod cost;
 mod scans;
+mod variety;
 
 use std::cell::Cell;
 
