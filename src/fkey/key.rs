@@ -12,6 +12,7 @@ use crate::luck::Luck;
 use crate::pg::Oid;
 use crate::pg::btree::insert::ColumnOrder;
 use crate::pg::data::tid::Tid;
+use crate::pg::data::types::is_integer;
 use crate::pg::data::value::Value;
 use crate::pg::ffi::local::backend_local;
 use crate::pg::hooks::catalog::INVALIDATIONS;
@@ -189,7 +190,6 @@ fn operator(
     let operator = Operator::read(pair.operator).ok_or(Reason::Conversion)?;
     let ([child_type, _, type_collation], [_, collation, _]) =
         (child.column_type(pair.child), parent.column_type(pair.parent));
-    let is_integer = |oid| [sys::INT2OID, sys::INT4OID, sys::INT8OID].contains(&oid);
     // The descent compares whole words in place of these. Any other would be given half of a wide value.
     let takes_any_width = [sys::F_BTINT2CMP, sys::F_BTINT4CMP, sys::F_BTINT8CMP]
         .contains(&ColumnOrder::new(index, column).comparator.to_u32());

@@ -10,6 +10,7 @@ use super::{Program, is_fixed};
 use crate::cache::kind::Kind;
 use crate::pg::Oid;
 use crate::pg::data::order::Collation;
+use crate::pg::data::types::is_integer;
 use crate::pg::plan::expr::{Call, Comparison, Expr};
 
 /// What becomes of an operand's value.
@@ -27,10 +28,6 @@ pub enum Conversion {
         bytes: Bytes,
         elements: Option<Kind>,
     },
-}
-
-fn is_integer(base_type: Oid) -> bool {
-    [sys::INT2OID, sys::INT4OID, sys::INT8OID].contains(&base_type)
 }
 
 /// Which bytes of two values are the same just if the values are equal. Words have `Bytes::All`.

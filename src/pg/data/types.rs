@@ -11,6 +11,10 @@ use super::value::{Storage, Value, varlena_header};
 use crate::pg::Oid;
 use crate::pg::ffi::{bare, sys};
 
+pub fn is_integer(oid: Oid) -> bool {
+    [sys::INT2OID, sys::INT4OID, sys::INT8OID].contains(&oid)
+}
+
 impl<'a> Value<'a> {
     pub fn from_c_string(memory: Memory<'a>, text: &CStr) -> Self {
         Self::from_image(memory, Storage::CString, text.to_bytes_with_nul())
