@@ -7,14 +7,16 @@
 #   RELEASED=1       for test: also builds release 0.1.1, and opens a data directory that it has written
 #   POSTGIS=1        for test and bench: installs PostGIS, and includes what needs it
 #   NEIGHBOURS=1     for test: installs pgaudit, pg_repack and pg_partman, and tests beside them too
+#   SANITIZE=1       for test-core: builds the server and the library with AddressSanitizer
 #   KILLS=n          for soak: how often a server process is killed
+#   POWER_CUTS=1     for soak: servers lose the kernel's cache, in place of a process; needs root
 #   PART=names       for bench: only these parts
 #   CASE=text        for bench: only the cliffs whose names contain this; * separates several texts, and | alternatives
 #   ROWS=n           for bench and demo: table size
 #   ROUNDS=n         for bench and demo: how often each build is timed
 #   RECORD=1         for bench: writes the results into docs, with the tables and the chart
 #   CHART=file       for bench: where to write a chart, as SVG
-export PG PG_CONFIG TEST SEED UPGRADE_FROM RELEASED POSTGIS NEIGHBOURS KILLS PART CASE ROWS ROUNDS RECORD CHART
+export PG PG_CONFIG TEST SEED UPGRADE_FROM RELEASED POSTGIS NEIGHBOURS SANITIZE KILLS POWER_CUTS PART CASE ROWS ROUNDS RECORD CHART
 
 .PHONY: demo test test-all test-core soak bench psql install package check lint
 
@@ -25,4 +27,4 @@ test-all:
 	@for version in 15 16 17 18; do $(MAKE) --no-print-directory test PG=$$version || exit; done
 
 soak:
-	@RUST_TEST_NOCAPTURE=1 $(MAKE) --no-print-directory test TEST=soak KILLS=$(or $(KILLS),200)
+	@RUST_TEST_NOCAPTURE=1 $(MAKE) --no-print-directory test TEST=soak$(if $(POWER_CUTS),::power) KILLS=$(or $(KILLS),200)

@@ -80,6 +80,7 @@ fn main() -> Outcome<()> {
     // They would take the place of the C library's own, and want optimisation on.
     flags.retain(|flag| !flag.contains("_FORTIFY_SOURCE"));
     let mut compiler = cc::Build::new();
+    compiler.flags(env::var("BRISK_CFLAGS").unwrap_or_default().split_whitespace());
     compiler.include(".").flags(&flags).flags([
         "-Werror=implicit-function-declaration",
         "-fno-strict-aliasing",

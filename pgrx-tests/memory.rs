@@ -170,6 +170,7 @@ fn limit_memory(server: &Server, session: &Session, spare: Option<u64>) {
 }
 
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn under_falling_limits_each_job_steps_aside_or_raises_an_error() {
     let mut server = server();
     // To read pg_settings in the job's own connection would leave that with free memory.
@@ -217,6 +218,7 @@ fn whichever_allocation_fails_first_the_job_steps_aside_or_raises_an_error() {
 }
 
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn what_an_expression_keeps_in_a_context_of_its_own_goes_with_its_row() {
     let mut server = Server::with(&["max_parallel_maintenance_workers = 0", "brisk.eager = on"]);
     server.run(

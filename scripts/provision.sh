@@ -168,6 +168,12 @@ need_neighbours() {
     need_server
 }
 
+# Some tests make file systems in files, and stop them short.
+need_disks() {
+    [ "$EUID" = 0 ] || die "POWER_CUTS=1 mounts file systems, so it needs root"
+    need_packages e2fsprogs mount xfsprogs
+}
+
 # Sets BRISK_DUCKDB to DuckDB's program, beside which the cache is measured.
 need_duckdb() {
     BRISK_DUCKDB=$(command -v duckdb || echo "$CACHE/duckdb/bin/duckdb")

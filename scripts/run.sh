@@ -49,6 +49,7 @@ remove_scratch() {
         kill -QUIT "$pid" 2>/dev/null || continue
         timeout 30 tail --pid="$pid" -f /dev/null || true
     done < <(find "$BRISK_SCRATCH" -name postmaster.pid)
+    umount --quiet --lazy "$BRISK_SCRATCH"/*/disk 2>/dev/null || true
     rm -rf "$BRISK_SCRATCH"
 }
 
@@ -68,7 +69,7 @@ run_tests() {
 }
 
 clippy() {
-    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade,released,postgis,neighbours "$@" -- -D warnings
+    cargo clippy --workspace --all-targets "${features[@]}" --features pg_test,core_suites,upgrade,released,postgis,neighbours,power_cuts "$@" -- -D warnings
 }
 
 # Compares the errors in pgrx-tests/misuses.rs with the comments there, as lists of line:kind.
@@ -114,9 +115,10 @@ test)
     use_private_server
     [ -z "${POSTGIS:-}" ] || need_postgis
     [ -z "${NEIGHBOURS:-}" ] || need_neighbours
+    [ -z "${POWER_CUTS:-}" ] || need_disks
     use_scratch
     [ -z "${RELEASED:-}" ] || prepare_released_library
-    run_tests --features "${UPGRADE_FROM:+upgrade} ${POSTGIS:+postgis} ${RELEASED:+released} ${NEIGHBOURS:+neighbours}"
+    run_tests --features "${UPGRADE_FROM:+upgrade} ${POSTGIS:+postgis} ${RELEASED:+released} ${NEIGHBOURS:+neighbours} ${POWER_CUTS:+power_cuts}"
     ;;
 test-core)
     need_compilers
@@ -126,7 +128,8 @@ test-core)
     need_assert_server
     use_server "$SERVER_CONFIG"
     export BRISK_SERVER_SOURCE=$SERVER_SOURCE
-    run_tests --features core_suites
+    [ -z "${SANITIZE:-}" ] || export PGRX_BUILD_FLAGS="--config scripts/sanitizer/cargo.toml"
+    run_tests --features "core_suites ${SANITIZE:+sanitized}"
     ;;
 package)
     use_private_server
@@ -164,7 +167,7 @@ lint)
     cargo fmt --all --check
     clippy
     check_misuses
-    shellcheck -x scripts/*.sh .ci/run
+    shellcheck -x scripts/*.sh scripts/*/*.sh .ci/run
     ;;
 *)
     die "usage: $0 demo|test|test-core|bench|psql|install|package|check|lint"

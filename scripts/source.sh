@@ -29,22 +29,26 @@ fetch_source() {
 
 # Sets SERVER_CONFIG to its pg_config, and SERVER_SOURCE to the tree that it was built in.
 need_assert_server() {
-    local home=$CACHE/assert$PG
+    local home=$CACHE/assert$PG flags=-Og checks=assertions
+    if [ -n "${SANITIZE:-}" ]; then
+        home=$CACHE/sanitized$PG checks="assertions and AddressSanitizer"
+        flags+=" -g1 -fsanitize=address -DUSE_VALGRIND -I$PWD/scripts/sanitizer -include valgrind/memcheck.h"
+    fi
     SERVER_SOURCE=$home/source SERVER_CONFIG=$home/server/bin/pg_config
     if [ ! -e "$home/complete" ]; then
         need_packages bison flex perl zlib1g-dev
         rm -rf "$home"
         fetch_source "$SERVER_SOURCE"
-        say "building it with assertions, which takes several minutes; see $home/build.log"
+        say "building it with $checks, which takes several minutes; see $home/build.log"
         (
             cd "$SERVER_SOURCE" || exit
             unset MAKEFLAGS MAKELEVEL PG_CONFIG
-            ./configure --prefix="$home/server" --enable-cassert --without-readline CFLAGS=-Og
+            ./configure --prefix="$home/server" --enable-cassert --without-readline CFLAGS="$flags"
             make -j"$(nproc)" install-world-bin
             make -C src/test/regress
             make -C src/test/isolation
         ) >"$home/build.log" 2>&1
         touch "$home/complete"
     fi
-    say "using $("$SERVER_CONFIG" --version) with assertions"
+    say "using $("$SERVER_CONFIG" --version) with $checks"
 }

@@ -98,11 +98,10 @@ fn load(sides: &mut Sides, rows: usize, columns: &str) -> Result<String> {
 
 /// Seconds, and the megabytes of temporary files.
 fn build(server: &Server, sides: &mut Sides, side: Side, create: &str) -> Result<[f64; 2]> {
-    let logged = server.cluster.log().len();
+    let logged = server.cluster.log_length();
     let seconds = sides.build(side, create)?;
-    let log = server.cluster.log();
-    let sizes =
-        log[logged..].lines().filter_map(|line| line.rsplit_once(", size ")?.1.parse::<f64>().ok());
+    let log = server.cluster.log_from(logged);
+    let sizes = log.lines().filter_map(|line| line.rsplit_once(", size ")?.1.parse::<f64>().ok());
     Ok([seconds, sizes.sum::<f64>() / f64::from(1 << 20)])
 }
 

@@ -5,6 +5,8 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -16,6 +18,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
+
+const LOG: &str = "server.log";
 
 pub struct Cluster {
     home: TempDir,
@@ -99,7 +103,7 @@ impl Cluster {
     }
 
     pub fn start(&self) -> Result<()> {
-        let started = run(self.program("pg_ctl").args(["start", "--log=server.log"]));
+        let started = run(self.program("pg_ctl").args(["start", "--log", LOG]));
         started.map(drop).with_context(|| self.log())
     }
 
@@ -113,8 +117,20 @@ impl Cluster {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.home().join("server.log")).unwrap_or_default())
-            .into()
+        self.log_from(0)
+    }
+
+    pub fn log_length(&self) -> u64 {
+        fs::metadata(self.home().join(LOG)).map_or(0, |log| log.len())
+    }
+
+    /// What it has logged since its log had this length.
+    pub fn log_from(&self, length: u64) -> String {
+        let mut bytes = Vec::new();
+        // It has no log before its first start.
+        let _ = File::open(self.home().join(LOG))
+            .and_then(|mut log| log.seek(SeekFrom::Start(length)).and(log.read_to_end(&mut bytes)));
+        String::from_utf8_lossy(&bytes).into()
     }
 
     pub fn config(&self, database: &str) -> Config {

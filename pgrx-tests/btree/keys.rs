@@ -142,6 +142,7 @@ fn a_comparator_that_runs_queries() {
 }
 
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn guesses_at_rare_characters_do_not_add_up_over_partitions() {
     let mut server = server(&["brisk.eager = on", "shared_buffers = 32MB"]);
     server.define_collations();

@@ -84,6 +84,7 @@ fn a_backend_that_ends_in_mid_fill_costs_only_speed() {
 
 /// The backend may not map the gigabyte that the directory of such a cache takes.
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn a_system_without_shared_memory_to_spare_reads_the_heap() {
     let mut server = Server::with(&["brisk.cache_size = 200GB", "brisk.enable_cache_worker = off"]);
     load(&mut server, "t", 20_000);

@@ -246,6 +246,7 @@ fn parents_that_come_from_the_disk_are_prefetched() {
 }
 
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn what_is_remembered_stays_within_work_mem() {
     let mut server = server(&["work_mem = 64kB"]);
     server.run(

@@ -77,6 +77,7 @@ fn confined(server: &Server, megabytes: u64) -> Session {
 }
 
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn batches_merges_and_summaries_step_aside_when_memory_is_short() {
     let settings = ["max_worker_processes = 0", "enable_seqscan = off", "work_mem = 1MB"];
     let mut server = indexed(&settings, "");

@@ -93,6 +93,7 @@ fn a_search_reads_no_page_between_its_matches() {
 }
 
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn lists_of_networks_and_numbers_take_little_memory() {
     let mut server = Server::new();
     server.run(
@@ -203,10 +204,57 @@ fn long_operands() {
     let query = "SELECT count(*) FROM t WHERE k <> (SELECT repeat('8', 30000000))";
     let [index, table] = ["", "SET enable_seqscan = on; SET enable_indexscan = off"]
         .map(|setup| growth(&server, setup, query));
-    assert!(index < table + 40.0, "{index}MB, and {table}MB without the index");
+    assert!(
+        cfg!(feature = "sanitized") || index < table + 40.0,
+        "{index}MB, and {table}MB without the index"
+    );
 }
 
 #[test]
+fn a_multirange_of_many_parts_is_searched_where_it_is() {
+    let mut server = Server::new();
+    for (range, many, cast) in
+        [("int4range", "int4multirange", ""), ("numrange", "nummultirange", " / 4.0")]
+    {
+        server.run(&format!(
+            "CREATE FUNCTION span(a int, b int) RETURNS {range} RETURN {range}(a{cast}, b{cast}, (ARRAY['[]', '()', '[)', '(]'])[1 + (random() * 3)::int]);
+             CREATE TABLE t AS SELECT span(nullif(a, 60), a + b) AS r, {many}(span(a, a + b), span(a + 40, a + 40 + b)) AS m
+             FROM (SELECT (random() * 3000)::int * 30, (random() ^ 4 * 40)::int FROM generate_series(1, 5000)) s(a, b);
+             INSERT INTO t VALUES (NULL, NULL), ('(,)', '{{(,)}}'), ('empty', '{{}}');
+             CREATE INDEX ON t USING brisk_gist (r); CREATE INDEX ON t USING brisk_gist (m);
+             INSERT INTO t SELECT * FROM t ORDER BY random() LIMIT 2000;
+             CREATE TABLE o AS SELECT step, range_agg(span(first + step * i, first + step * i + (random() * (step - 2))::int)) AS v
+             FROM (VALUES (20000, 12), (-200000, 70), (0, 3000)) s(first, step), generate_series(1, 5000) i GROUP BY 1"
+        ));
+        server.run("VACUUM t");
+        for condition in ["r &&", "r <@", "m &&", "m <@", "r @>"] {
+            for step in [12, 70, 3000] {
+                let operand = format!("(SELECT v + '{{}}' FROM o WHERE step = {step})");
+                let query =
+                    format!("SELECT {} FROM t WHERE {condition} {operand}", &condition[..1]);
+                assert_ne!(server.agrees(&query, &Plan::WITH_HEAP).len(), 0, "{query}");
+            }
+        }
+        server.run("DROP TABLE t, o; DROP FUNCTION span");
+    }
+
+    // Converted whole, its parts would take over 20MB.
+    server.run(
+        "CREATE TABLE t AS SELECT int4range(i, i + 1) AS r FROM generate_series(1, 100) i;
+         CREATE INDEX ON t USING brisk_gist (r); CREATE TABLE o (v int4multirange); ALTER TABLE o ALTER v SET STORAGE EXTERNAL;
+         INSERT INTO o SELECT range_agg(int4range(7 * i, 7 * i + 6)) FROM generate_series(1, 800000) i",
+    );
+    let query = "SELECT count(*) FROM t WHERE r && (TABLE o)";
+    let [index, table] = ["", "SET enable_seqscan = on; SET enable_indexscan = off"]
+        .map(|setup| growth(&server, setup, query));
+    assert!(
+        cfg!(feature = "sanitized") || index < table + 8.0,
+        "{index}MB, and {table}MB without the index"
+    );
+}
+
+#[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn a_nearest_first_scan_keeps_to_work_mem() {
     let mut server = Server::new();
     server.run(
@@ -239,6 +287,7 @@ fn a_nearest_first_scan_keeps_to_work_mem() {
 }
 
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn what_a_class_makes_of_each_operand_does_not_add_up() {
     let mut server = Server::new();
     server.run(

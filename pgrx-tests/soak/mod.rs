@@ -2,6 +2,10 @@
 //! `make soak` runs it for longer.
 
 mod actors;
+#[cfg(feature = "power_cuts")]
+mod disk;
+#[cfg(feature = "power_cuts")]
+mod power;
 
 use std::process::Command;
 use std::thread;
@@ -56,15 +60,12 @@ fn tail(cluster: &Cluster) -> String {
     Vec::from_iter(log.lines().rev().take(15)).join("\n")
 }
 
-fn crashes(cluster: &Cluster) -> usize {
-    cluster.log().matches("all server processes terminated").count()
-}
-
 /// Kills one process of the server, whose postmaster then ends the others and starts a recovery.
 fn kill(cluster: &Cluster, random: &mut fastrand::Rng) {
-    let (before, start) = (crashes(cluster), Instant::now());
+    let (logged, start) = (cluster.log_length(), Instant::now());
+    let has_crashed = || cluster.log_from(logged).contains("all server processes terminated");
     // A process may have ended since it was listed.
-    while crashes(cluster) == before {
+    while !has_crashed() {
         assert!(start.elapsed() < Duration::from_secs(120), "no crash:\n{}", tail(cluster));
         let Ok(mut client) = cluster.connect("postgres") else { continue };
         let list = "SELECT pid FROM pg_stat_activity WHERE backend_type <> 'startup' AND pid <> pg_backend_pid()";
@@ -72,7 +73,7 @@ fn kill(cluster: &Cluster, random: &mut fastrand::Rng) {
         let pid: i32 = random.choice(processes).expect("a server has processes").get(0);
         let _ = run(Command::new("sh").arg("-c").arg(format!("kill -9 {pid}")));
         let killed = Instant::now();
-        while crashes(cluster) == before && killed.elapsed() < Duration::from_secs(7) {
+        while !has_crashed() && killed.elapsed() < Duration::from_secs(7) {
             thread::sleep(Duration::from_millis(20));
         }
     }
@@ -170,13 +171,13 @@ impl Pair {
 
 #[test]
 fn no_acknowledged_row_is_lost_to_kills() {
-    survive_kills(&Pair::new(false));
+    survive(&Pair::new(false), kill);
 }
 
 #[test]
 fn stock_indexes_serve_connections_with_and_without_the_library() {
     let pair = Pair::new(true);
-    let mut crew = survive_kills(&pair);
+    let mut crew = survive(&pair, kill);
     // Only a connection that ends in peace logs its counters.
     let paths = ["gist_inserts", "gist_scans", "gin_rows_listed", "gin_scans"];
     let start = Instant::now();
@@ -189,7 +190,7 @@ fn stock_indexes_serve_connections_with_and_without_the_library() {
     assert!(!pair.standby.log().contains("pg_brisk counters"));
 }
 
-fn survive_kills(pair: &Pair) -> Crew {
+fn survive(pair: &Pair, kill: impl Fn(&Cluster, &mut fastrand::Rng)) -> Crew {
     let mut random = fastrand::Rng::with_seed(seed());
     let (mut crew, kills) = (Crew::new(&mut random), number("KILLS", 4_u64).unwrap());
     for number in 1..=kills {
@@ -200,7 +201,10 @@ fn survive_kills(pair: &Pair) -> Crew {
             kill(victim, &mut random);
         });
         pair.check(&mut crew);
-        pair.assert_no_alarm();
+        // The logs grow long.
+        if number % 20 == 0 || number == kills {
+            pair.assert_no_alarm();
+        }
         eprintln!("kill {number} of {kills}: {}", crew.summary());
     }
     assert!(crew.actors.iter().all(Actor::has_worked), "{}", crew.summary());
@@ -209,6 +213,7 @@ fn survive_kills(pair: &Pair) -> Crew {
 
 /// A kill would hide a leak, so here the same connections work throughout.
 #[test]
+#[cfg_attr(feature = "sanitized", ignore = "it measures memory")]
 fn memory_stays_flat() {
     let (pair, mut random) = (Pair::new(false), fastrand::Rng::with_seed(seed()));
     let (mut crew, mut lows) = (Crew::new(&mut random), Vec::new());
