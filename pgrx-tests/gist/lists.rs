@@ -224,9 +224,10 @@ fn a_multirange_of_many_parts_is_searched_where_it_is() {
              CREATE INDEX ON t USING brisk_gist (r); CREATE INDEX ON t USING brisk_gist (m);
              INSERT INTO t SELECT * FROM t ORDER BY random() LIMIT 2000;
              CREATE TABLE o AS SELECT step, range_agg(span(first + step * i, first + step * i + (random() * (step - 2))::int)) AS v
-             FROM (VALUES (20000, 12), (-200000, 70), (0, 3000)) s(first, step), generate_series(1, 5000) i GROUP BY 1"
+             FROM (VALUES (20000, 12, 5000), (-200000, 70, 60000), (0, 3000, 60000)) s(first, step, parts), generate_series(1, parts) i GROUP BY 1"
         ));
         server.run("VACUUM t");
+        // The first operand is converted whole amid the search.
         for condition in ["r &&", "r <@", "m &&", "m <@", "r @>"] {
             for step in [12, 70, 3000] {
                 let operand = format!("(SELECT v + '{{}}' FROM o WHERE step = {step})");

@@ -19,6 +19,8 @@ use crate::stats::{self, Counter};
 
 /// With more conditions than this, a page takes long however quick each one is.
 const FEW_TESTS: usize = 64;
+/// About how many parts of an operand are read to find the one for a key.
+const PARTS_PER_START: usize = 3;
 
 #[allow(clippy::large_enum_variant, reason = "nearly every test is a query")]
 enum Test {
@@ -32,8 +34,9 @@ pub struct Native<L> {
     scratch: Scratch,
     sieve: Sieve,
     tests: BigVec<(usize, Test)>,
-    /// The places of the tests that are made anew for each page, since their operands have many parts.
-    by_page: BigVec<usize>,
+    /// The tests that are made anew for each page, since their operands have many parts: each one's place, and how
+    /// many parts it has read so far.
+    by_page: BigVec<(usize, usize)>,
     /// The origin is `None` if it is NULL.
     origins: BigVec<(usize, Option<Origin>)>,
     is_slow: bool,
@@ -56,10 +59,12 @@ impl<L: Layout> Native<L> {
         }
     }
 
+    /// A search that has come to read as many parts as its operand has converts them all after all.
     #[cold]
     fn focus(&mut self, scan: &ScanDesc, page: Page) {
         let Self { layout, scratch, tests, by_page, candidates, .. } = self;
-        for &place in &*by_page {
+        for at in (0..by_page.len()).rev() {
+            let (place, spent) = by_page[at];
             let condition = &scan.conditions()[place];
             let Operand::One(operand) = scan.operand(condition) else {
                 unreachable!("a scan's keys change only as it starts")
@@ -71,7 +76,12 @@ impl<L: Layout> Native<L> {
                 BigVec::from_iter(keys.iter().flat_map(|it| column.domain.key(it).starts()));
             tests[place].1 = Test::Query(scratch.lend(|memory| {
                 let parts = column.read_multirange(operand, memory);
-                column.query_near(condition.strategy(), parts, &mut starts)
+                by_page[at].1 = spent + PARTS_PER_START * starts.len();
+                if by_page[at].1 < parts.len() {
+                    return column.query_near(condition.strategy(), parts, &mut starts);
+                }
+                by_page.swap_remove(at);
+                layout.query(condition, [operand].into_iter())
             }));
         }
     }
@@ -144,7 +154,7 @@ impl<L: Layout> Search for Native<L> {
                         if column.has_many_parts(key.strategy(), key.operand_type(), value)
                             && scan.index.stock_method().is_none() =>
                     {
-                        by_page.push(tests.len());
+                        by_page.push((tests.len(), 0));
                         *is_slow = true;
                         Test::IsNotNull
                     }
