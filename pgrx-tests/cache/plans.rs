@@ -82,25 +82,33 @@ fn the_heap_keeps_a_narrow_table_whose_rows_each_need_the_executor() {
 }
 
 #[test]
-fn groups_that_the_statistics_miss_are_left_to_postgresql() {
+fn the_cache_corrects_the_estimate_of_groups() {
     let mut server = cached(&[], 1000);
     server.run(
-        "CREATE TABLE p (few int, stale int, turns int, word text, x float8) PARTITION BY RANGE (few);
+        "CREATE TABLE p (few int, stale int, turns int, word text, x float8, at timestamptz, far timestamp) PARTITION BY RANGE (few);
          CREATE TABLE n PARTITION OF p DEFAULT;
-         INSERT INTO n SELECT i % 10 * 999, i % 10, i % 7000, 'a', i FROM generate_series(1, 100000) i; ANALYZE n;
+         INSERT INTO n SELECT i % 10 * 999, i % 10, i % 7000, 'a', i, now() + i * interval '5 minutes', now() + i * interval '2 days'
+         FROM generate_series(1, 100000) i; ANALYZE n;
          UPDATE n SET stale = hashfloat8(x), word = md5(x::text)",
     );
     server.run("VACUUM FULL n");
     server.run("VACUUM n");
-    server.run("SELECT brisk.cache('p', '{few, stale, turns, word, x}')");
+    server.run("SELECT brisk.cache('p', '{few, stale, turns, word, x, at, far}')");
     for (table, key, is_ours) in [
         ("n", "few", true),
         ("n", "turns", true),
         ("n", "stale", false),
-        ("n", "stale + 1", false),
+        ("n", "stale % 10", true),
         ("n", "few, word", false),
+        ("n", "at::date", true),
+        ("n", "few, date_trunc('month', at)::date", true),
+        ("n", "date_trunc('minute', at)", false),
+        ("n", "far::date", false),
+        ("n", "at", false),
+        ("p", "at::date", true),
         ("p", "few", true),
         ("p", "stale", false),
+        ("p", "stale % 10", true),
     ] {
         let plan =
             server.explain("", &format!("SELECT sum(x) FROM {table} GROUP BY {key}")).to_string();

@@ -6,6 +6,7 @@ use pgrx::pg_sys as sys;
 use super::{Program, is_given};
 use crate::cache::kind::Kind;
 use crate::pg::plan::expr::{Call, Expr, View};
+use crate::pg::relation::table::ColumnNumber;
 
 /// With more, few rows agree in all.
 const MOST_KEYS: usize = 2;
@@ -72,6 +73,13 @@ fn keys_of(expr: Expr) -> Vec<Vector> {
         None => Vector::Column(column),
     };
     if keys.len() <= MOST_KEYS { keys.into_iter().map(lane).collect() } else { vec![] }
+}
+
+/// The number of a column of timestamps and a length of time, if the expression has one result for each such stretch.
+pub fn sole_bucket(expr: Expr) -> Option<(ColumnNumber, i64)> {
+    let [Vector::Bucket(bucket, time)] = &keys_of(expr)[..] else { return None };
+    let Vector::Column(column) = **time else { return None };
+    Some((column as ColumnNumber + 1, bucket.length))
 }
 
 /// Beside the functions that say so, these hold no error for any row: the comparisons of types that we know, and

@@ -8,6 +8,7 @@ mod functions;
 use brisk_evaluate::{Expr as Vector, Operand};
 use brisk_memory::BigVec;
 
+pub use self::calls::sole_bucket;
 pub use self::comparisons::{Conversion, bytes_for};
 use super::kind::Kind;
 use crate::pg::data::function::Volatility;

@@ -110,16 +110,16 @@ fn submit<'a>(
         |it: &Expr<'a>| keys.iter().any(|key| key.0 == *it && aggregation.is_redundant(key.1));
     let varying =
         |all: &[Expr<'a>]| Vec::from_iter(all.iter().filter(|it| !is_redundant(it)).copied());
-    let count = |all: &[Expr<'a>]| match varying(all) {
-        rest if rest.is_empty() => 1.0,
-        rest => input.level.count_distinct(Exprs::from_iter(memory, rest), input.rows()),
-    };
-    let groups = if settings::EAGER.get() { 1.0 } else { count(&lanes[..plan.keys]) };
+    let planned = |all: &[Expr<'a>]| variety::planned_groups(input, &varying(all), input.rows());
+    let (own_keys, is_eager) = (&lanes[..plan.keys], settings::EAGER.get());
     let pays = |groups: f64| {
         let bytes = groups * (handed.width() + BYTES_PER_PART * own_tuple.len() as f64);
         groups <= FEW_GROUPS.max(input.rows() / ROWS_PER_GROUP) && bytes <= hash_mem() as f64
     };
-    pays(groups).then_some(())?;
+    let may_pay = is_eager
+        || pays(planned(own_keys))
+        || own_keys.iter().any(|&key| variety::is_by_calendar(key));
+    may_pay.then_some(())?;
 
     let each_row = time::GROUP * plan.keys.min(1) as f64 + time::FOLD * plan.arguments.len() as f64;
     let scan = |&leaf: &Rel<'a>| {
@@ -127,13 +127,9 @@ fn submit<'a>(
         Scanning::new(leaf, output, Some(each_row))
     };
     let scans = leaves.iter().map(scan).collect::<Option<BigVec<_>>>()?;
-    let largest = leaves.iter().max_by(|a, b| a.stored_rows().total_cmp(&b.stored_rows()))?;
-    if !settings::EAGER.get()
-        && let Some(factor) =
-            variety::understatement(input, *largest, &varying(&lanes[..plan.keys]))
-    {
-        pays(input.rows().min(groups * factor)).then_some(())?;
-    }
+    let groups =
+        if is_eager { 1.0 } else { variety::count_groups(input, &scans, &varying(own_keys)) };
+    pays(groups).then_some(())?;
 
     let is_safe = output.is_parallel_safe()
         && input.is_parallel_safe()
@@ -148,7 +144,7 @@ fn submit<'a>(
         let (data, own_tuple) = (plan.clone(), Exprs::from_iter(memory, own_tuple.iter().copied()));
         let offer = Offer { data, own_tuple, output: *handed, children, estimate, workers };
         let path = CustomPath::new::<CacheAggregate>(output, offer);
-        let groups = count(&Vec::from_iter(keys.iter().map(|key| key.0)));
+        let groups = planned(&Vec::from_iter(keys.iter().map(|key| key.0)));
         if gives_rows {
             aggregation.submit_rows(path, groups)
         } else {

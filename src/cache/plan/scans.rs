@@ -53,10 +53,10 @@ fn rows_to_read(rel: Rel) -> f64 {
 
 /// A scan that the cache can serve.
 pub struct Scanning<'a> {
-    rel: Rel<'a>,
+    pub rel: Rel<'a>,
     output: Output<'a>,
     own_tuple: Exprs<'a>,
-    cached: Vec<ColumnNumber>,
+    pub cached: Vec<ColumnNumber>,
     gives_lanes: bool,
     work: Work,
 }

@@ -1,47 +1,107 @@
-//! Whether the cache's own rows show that the statistics understate a query's groups.
+//! Corrects the planner's estimate of a query's groups by the cache's own rows.
 //!
-//! To hand on a state for nearly every row takes twice as long as PostgreSQL's own grouping. The statistics may be out
-//! of date, and autovacuum gathers none for a partitioned table.
+//! With too many groups, to hand on their states takes up to twice as long as PostgreSQL's own grouping. With few, we
+//! are tens of times faster. But the statistics may be out of date, autovacuum gathers none for a partitioned table,
+//! and the planner expects a function of a timestamp to have as many values as the timestamp.
 
 use brisk_columns::{CHUNK_BLOCKS, Vector};
 use brisk_memory::BigVec;
 
+use super::scans::Scanning;
 use crate::cache::chunks::{Chunks, Purpose, blocks_of, chunks_in};
-use crate::cache::define::usable_columns;
+use crate::cache::compile::sole_bucket;
 use crate::pg::plan::expr::{Expr, Exprs};
 use crate::pg::plan::rel::Rel;
+use crate::pg::relation::table::ColumnNumber;
 use crate::pg::storage::snapshot::Snapshot;
 use crate::pg::storage::table_blocks::BlockReader;
 
-/// A table with no more chunks has too few rows for its groups to matter.
-const FEW_CHUNKS: u32 = 8;
+/// A table with no more blocks has too few rows for an excess of groups to matter.
+const FEW_BLOCKS: f64 = 256.0;
 /// An estimate stands unless a chunk has this many times its values, among that many times as many rows.
 const EXCESS: f64 = 2.0;
 const ROWS_PER_VALUE: f64 = 8.0;
+/// About so many partitions are asked for their times.
+const PARTITIONS: usize = 4;
 
-/// By what factor the keys of `whole` have more values than the planner expects, judged by a chunk of one of its tables.
-pub fn understatement<'a>(whole: Rel<'a>, leaf: Rel<'a>, keys: &[Expr<'a>]) -> Option<f64> {
-    let (level, table) = (whole.level, leaf.table().filter(|_| !keys.is_empty())?.open());
-    let (blocks, snapshot) = (table.blocks(), Snapshot::active()?);
-    let middle = Some(chunks_in(blocks).end).filter(|&count| count > FEW_CHUNKS)? / 2;
-    let reader = BlockReader::new(&table, &snapshot);
-    let mut chunks = Chunks::new(reader, usable_columns(&table)?, Purpose::Estimate);
+/// Visits a column's vector and its number of rows, in the chunks that lie at these shares of a table. A copy that is
+/// no longer current will do.
+fn sample(
+    scan: &Scanning,
+    column: ColumnNumber,
+    shares: &[f64],
+    mut visit: impl FnMut(&Vector, usize),
+) {
+    let (Some(table), Some(snapshot)) = (scan.rel.table(), Snapshot::active()) else { return };
+    let table = table.open();
+    let mut chunks =
+        Chunks::new(BlockReader::new(&table, &snapshot), scan.cached.clone(), Purpose::Estimate);
+    let (blocks, (place, _)) = (table.blocks(), chunks.find(column));
+    for share in shares {
+        let number = (share * f64::from(chunks_in(blocks).end.saturating_sub(1))) as u32;
+        chunks.open(number, blocks_of(number, blocks), &[place], |_| false);
+        if let Some(vector) = chunks.chunk.vectors.first().filter(|it| it.shape.has_values()) {
+            visit(vector, chunks.chunk.rows(0..CHUNK_BLOCKS).end);
+        }
+        chunks.let_go();
+    }
+}
 
-    let memory = level.memory();
-    let columns = Exprs::from_iter(memory, keys.iter().copied()).columns(memory).distinct(memory);
-    let place =
-        |column| Some((column, chunks.find(leaf.translate(column, whole).as_column()?.number).0));
-    let (columns, places): (Vec<_>, Vec<_>) = columns.iter().filter_map(place).unzip();
-    // A copy that is no longer current will do.
-    chunks.open(middle, blocks_of(middle, blocks), &places, |_| false);
-    let rows = chunks.chunk.rows(0..CHUNK_BLOCKS).end;
-    let factor = |(column, vector): (Expr<'a>, &Vector)| {
-        let planned = level.count_distinct(Exprs::from_iter(memory, [column]), f64::MAX);
-        Some(values_beyond(planned, vector, rows)? / planned)
-    };
-    let product = columns.into_iter().zip(&chunks.chunk.vectors).filter_map(factor).product();
-    chunks.let_go();
-    Some(product)
+/// Whether the key is a function of the calendar, which may have far fewer values than the planner expects.
+pub fn is_by_calendar(key: Expr) -> bool {
+    sole_bucket(key).is_some()
+}
+
+/// How many groups the keys of `whole` make. `scans` are those of its tables.
+pub fn count_groups<'a>(whole: Rel<'a>, scans: &[Scanning<'a>], keys: &[Expr<'a>]) -> f64 {
+    let (mut others, mut factor) = (Vec::new(), 1.0);
+    for &key in keys {
+        let planned = || planned_groups(whole, &[key], f64::MAX);
+        if let Some(buckets) = count_buckets(whole, scans, key).filter(|&it| it < planned()) {
+            factor *= buckets;
+        } else {
+            factor *= excess_of(whole, scans, key, planned).unwrap_or(1.0);
+            others.push(key);
+        }
+    }
+    (factor * planned_groups(whole, &others, whole.rows())).min(whole.rows())
+}
+
+/// The planner's own estimate, for so many rows.
+pub fn planned_groups<'a>(whole: Rel<'a>, keys: &[Expr<'a>], rows: f64) -> f64 {
+    let level = whole.level;
+    match keys {
+        [] => 1.0,
+        _ => level.count_distinct(Exprs::from_iter(level.memory(), keys.iter().copied()), rows),
+    }
+}
+
+/// The days, hours or minutes between the first and the last time, for a key that is a function of those.
+fn count_buckets<'a>(whole: Rel<'a>, scans: &[Scanning<'a>], key: Expr<'a>) -> Option<f64> {
+    let ((_, length), mut ends) = (sole_bucket(key)?, Vec::new());
+    for scan in scans.iter().step_by(scans.len().div_ceil(PARTITIONS)).chain(scans[1..].last()) {
+        let (column, _) = sole_bucket(scan.rel.translate(key, whole))?;
+        sample(scan, column, &[0.0, 0.5, 1.0], |vector, _| ends.extend(vector.shape.bounds()));
+    }
+    Some(ends.iter().max()?.abs_diff(*ends.iter().min()?) as f64 / length as f64 + 1.0)
+}
+
+/// The factor by which a key has more values than `planned`, if it is a plain column. An expression may have few values
+/// however many its columns have.
+fn excess_of<'a>(
+    whole: Rel<'a>,
+    scans: &[Scanning<'a>],
+    key: Expr<'a>,
+    planned: impl Fn() -> f64,
+) -> Option<f64> {
+    let largest = scans.iter().max_by(|a, b| a.rel.blocks().total_cmp(&b.rel.blocks()))?;
+    let (column, mut factor) = (largest.rel.translate(key, whole).as_column()?, None);
+    (scans.iter().map(|scan| scan.rel.blocks()).sum::<f64>() > FEW_BLOCKS).then_some(())?;
+    sample(largest, column.number, &[0.5], |vector, rows| {
+        let planned = planned();
+        factor = values_beyond(planned, vector, rows).map(|values| values / planned);
+    });
+    factor
 }
 
 /// How many values the column seems to have, if that is certain to be far more than `planned`.
@@ -49,7 +109,7 @@ pub fn understatement<'a>(whole: Rel<'a>, leaf: Rel<'a>, keys: &[Expr<'a>]) -> O
 /// Neighbouring rows are no random sample: values that come in turns all differ there, however few they are. So only
 /// those that have been seen can overrule the statistics.
 fn values_beyond(planned: f64, vector: &Vector, rows: usize) -> Option<f64> {
-    let [lowest, highest] = vector.shape.has_values().then(|| vector.shape.bounds())?;
+    let [lowest, highest] = vector.shape.bounds();
     let most = EXCESS * planned;
     (rows as f64 > most && highest.abs_diff(lowest) as f64 > most).then_some(())?;
     let census = |rows| {
