@@ -99,6 +99,7 @@ fn main() -> Outcome<()> {
 
     let sources = glob::glob("src/pg/**/*.c")?.collect::<Result<Vec<_>, _>>()?;
     compiler.files(sources).file(out.join("inline.c")).compile("shim");
+    println!("cargo::rerun-if-env-changed=BRISK_CFLAGS");
     println!("cargo::rerun-if-env-changed=PGRX_PG_CONFIG_PATH");
     println!("cargo::rerun-if-changed=src/pg");
     Ok(())

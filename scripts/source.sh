@@ -32,13 +32,14 @@ need_assert_server() {
     local home=$CACHE/assert$PG flags=-Og checks=assertions
     if [ -n "${SANITIZE:-}" ]; then
         home=$CACHE/sanitized$PG checks="assertions and AddressSanitizer"
-        flags+=" -g1 -fsanitize=address -DUSE_VALGRIND -I$PWD/scripts/sanitizer -include valgrind/memcheck.h"
+        flags+=" -g1 -fsanitize=address -DUSE_VALGRIND -I$home/sanitizer -include valgrind/memcheck.h"
     fi
     SERVER_SOURCE=$home/source SERVER_CONFIG=$home/server/bin/pg_config
-    if [ ! -e "$home/complete" ]; then
+    if [ ! -e "$home/complete" ] || ! diff -r scripts/sanitizer/valgrind "$home/sanitizer/valgrind" &>/dev/null; then
         need_packages bison flex perl zlib1g-dev
         rm -rf "$home"
         fetch_source "$SERVER_SOURCE"
+        install -D -m 644 -t "$home/sanitizer/valgrind" scripts/sanitizer/valgrind/*
         say "building it with $checks, which takes several minutes; see $home/build.log"
         (
             cd "$SERVER_SOURCE" || exit

@@ -50,7 +50,11 @@ fn only_statements_whose_code_is_known_let_entries_wait() {
         (insert("(json_populate_record(NULL::pair, json_build_object('a', i))).a"), false),
         (insert("fold(i) OVER (ORDER BY i)"), false),
         (insert("(SELECT opaque(i)::int)"), false),
-        (insert("length(table_to_xml('t', i > 0, true, '')::text)"), false),
+        // A server without libxml could not run it.
+        (
+            insert("CASE WHEN i < 0 THEN length(table_to_xml('t', i > 0, true, '')::text) END"),
+            false,
+        ),
         (insert("i") + " RETURNING opaque(k)", false),
         (format!("{copy} WHERE k > 5"), true),
         (format!("{copy} WHERE opaque(k)"), false),

@@ -1,6 +1,12 @@
 //! Recovery after the kernel's cache is lost. `make soak POWER_CUTS=1` runs these, as root.
 
-use std::thread;
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{fs, thread};
+
+use brisk_cluster::run;
 
 use super::disk::Disk;
 use super::{Pair, survive};
@@ -54,23 +60,57 @@ fn check(session: &mut Session, (index, _, condition): (&str, &str, &str)) {
     }
 }
 
+/// Stops the builder once it has written some pages, and lets it go on after a checkpoint.
+fn build_across_checkpoint(server: &mut Server, create: &str) {
+    let folder = server
+        .cluster
+        .data()
+        .join("base")
+        .join(server.value("SELECT oid FROM pg_database WHERE datname = 'postgres'"));
+    let files = || fs::read_dir(&folder).unwrap().flatten();
+    for _ in 0..20 {
+        let (mut builder, old) =
+            (server.connect(), BTreeSet::from_iter(files().map(|it| it.path())));
+        let has_pages = || {
+            files().any(|it| {
+                !old.contains(&it.path()) && it.metadata().is_ok_and(|it| it.len() > 64 << 10)
+            })
+        };
+        let pid = builder.pid();
+        let signal =
+            |name| run(Command::new("sh").arg("-c").arg(format!("kill -{name} {pid}"))).unwrap();
+        let is_amid = thread::scope(|scope| {
+            let build = scope.spawn(|| builder.run(create));
+            while !build.is_finished() && !has_pages() {}
+            signal("STOP");
+            // The builder may hold a lock that the checkpoint needs.
+            let (_over, is_over) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                let _ = is_over.recv_timeout(Duration::from_secs(5));
+                signal("CONT");
+            });
+            server.run("CHECKPOINT");
+            server.holds("to_regclass('ix') IS NULL")
+        });
+        if is_amid {
+            return;
+        }
+        server.run("DROP INDEX ix");
+    }
+    panic!("no checkpoint came amid: {create}");
+}
+
 fn builds_survive(settings: &[&str]) {
     let (mut server, disk) = server(settings);
     server.run(&format!("CREATE TABLE t AS {}", rows(1, 100_000)));
     for index @ (definition, counter, _) in INDEXES {
         for checkpoint in [Checkpoint::None, Checkpoint::During, Checkpoint::After] {
             server.run("CHECKPOINT");
-            let (mut builder, start) = (server.connect(), server.value("pg_current_wal_lsn()"));
-            thread::scope(|scope| {
-                let create = format!("CREATE INDEX ix ON t USING {definition}");
-                let build = scope.spawn(move || builder.counts(counter, &create));
-                if checkpoint == Checkpoint::During {
-                    let has_written = format!("pg_current_wal_insert_lsn() - '{start}' > 500000");
-                    while !build.is_finished() && !server.holds(&has_written) {}
-                    server.run("CHECKPOINT");
-                }
-                assert_eq!(build.join().unwrap(), 1, "{definition}");
-            });
+            let create = format!("CREATE INDEX ix ON t USING {definition}");
+            match checkpoint {
+                Checkpoint::During => build_across_checkpoint(&mut server, &create),
+                _ => assert_eq!(server.counts(counter, &create), 1, "{definition}"),
+            }
             if checkpoint == Checkpoint::After {
                 server.run("CHECKPOINT");
             }
