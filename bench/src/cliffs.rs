@@ -11,9 +11,10 @@ use brisk_cluster::{option, private_memory};
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use serde::Deserialize;
 
+use crate::figure::Figure;
 use crate::report::{Report, Target};
 use crate::server::Server;
-use crate::sides::{Locale, SIDES, Side};
+use crate::sides::{Locale, Side};
 
 const SCALES: [usize; 2] = [1, 10];
 const MOST_TIME: f64 = 1.2;
@@ -21,13 +22,15 @@ const MOST_TIME: f64 = 1.2;
 const MORE_MEMORY: f64 = 32.0;
 /// A case that takes less than this many seconds gets five times the rounds.
 const BRIEF: f64 = 0.1;
+/// The first round warms the server's buffers. It counts only if it takes so many seconds that this is no matter.
+const LONG: f64 = 1.0;
 
 #[derive(Deserialize)]
 struct File {
     cliff: Vec<Cliff>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Cliff {
     name: String,
@@ -41,39 +44,47 @@ struct Cliff {
 }
 
 impl Cliff {
-    /// The same case with the stock methods on our side too, if it names a method.
-    fn in_place(&self) -> Option<Self> {
-        let mut twin = self.clone();
-        let scripts = [&mut twin.setup, &mut twin.before, &mut twin.session, &mut twin.statement];
-        let mut has_method = false;
-        for script in scripts {
-            has_method |= script.contains("{gist}") || script.contains("{gin}");
-            *script = script.replace("{gist}", "gist").replace("{gin}", "gin");
-        }
-        has_method.then_some(Self { ours: String::new(), ..twin })
+    fn names_a_method(&self) -> bool {
+        let scripts = [&self.setup, &self.before, &self.session, &self.statement];
+        scripts.iter().any(|script| script.contains("{gist}") || script.contains("{gin}"))
     }
 }
 
-/// One side of one case, at one size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Stock,
+    Ours,
+    /// With the library and the stock methods.
+    InPlace,
+}
+
+/// One way of one case, at one size.
 #[derive(Clone, Copy)]
 struct Trial<'a> {
     cliff: &'a Cliff,
     scale: usize,
-    side: Side,
+    way: Way,
 }
 
 impl Trial<'_> {
+    /// `file` is the stem of the case's.
+    fn name(self, file: &str) -> String {
+        let how = if self.way == Way::InPlace { " in place" } else { "" };
+        format!("{file}{how}: {}, {}x", self.cliff.name, self.scale)
+    }
+
     fn database(self) -> &'static str {
-        ["cliff_stock", "cliff_ours"][self.side as usize]
+        ["cliff_stock", "cliff_ours", "cliff_in_place"][self.way as usize]
     }
 
     fn connect(self, server: &Server) -> Result<Client> {
-        Ok(server.cluster.config(self.database()).options(&self.side.options()).connect(NoTls)?)
+        let side = if self.way == Way::Stock { Side::Stock } else { Side::Ours };
+        Ok(server.cluster.config(self.database()).options(&side.options()).connect(NoTls)?)
     }
 
     /// Returns the rows, as text.
     fn run(self, client: &mut Client, script: &str) -> Result<Vec<String>> {
-        let prefix = ["", "brisk_"][self.side as usize];
+        let prefix = if self.way == Way::Ours { "brisk_" } else { "" };
         let script = script
             .replace("{x}", &self.scale.to_string())
             .replace("{gist}", &format!("{prefix}gist"))
@@ -94,13 +105,9 @@ impl Trial<'_> {
         server.run(&format!("DROP DATABASE IF EXISTS {} WITH (FORCE)", self.database()))?;
         Locale::Libc.create_database(server, self.database())?;
         let mut client = self.connect(server)?;
-        let (first, last) = match self.side {
-            Side::Stock => ("CREATE EXTENSION btree_gist", ""),
-            Side::Ours => {
-                ("CREATE EXTENSION btree_gist; CREATE EXTENSION pg_brisk", &*self.cliff.ours)
-            }
-        };
-        [first, &self.cliff.setup, last]
+        let extension = if self.way == Way::Stock { "" } else { "CREATE EXTENSION pg_brisk" };
+        let last = if self.way == Way::Ours { &*self.cliff.ours } else { "" };
+        ["CREATE EXTENSION btree_gist", extension, &self.cliff.setup, last]
             .iter()
             .try_for_each(|sql| self.run(&mut client, sql).map(drop))
     }
@@ -135,71 +142,95 @@ impl Trial<'_> {
     }
 }
 
-fn restart_with(server: &mut Server, commands: impl Iterator<Item = String>) -> Result<()> {
-    commands.into_iter().try_for_each(|command| server.run(&format!("ALTER SYSTEM {command}")))?;
-    server.restart_cold()
-}
-
-fn compare(server: &mut Server, report: &mut Report, cliff: &Cliff, scale: usize) -> Result<()> {
-    let (trials, name) =
-        (SIDES.map(|side| Trial { cliff, scale, side }), format!("{}, {scale}x", cliff.name));
-    trials.iter().try_for_each(|trial| trial.set_up(server))?;
-    server.run("CHECKPOINT")?;
-    // This round also warms the server's buffers.
-    let (stock, ours) = (trials[0].measure(server)?, trials[1].measure(server)?);
-    ensure!(stock.1 == ours.1, "{name}: the answers differ");
-    let rounds = server.rounds * if stock.0[0].max(ours.0[0]) < BRIEF { 5 } else { 1 };
-    let [stock, ours] =
-        server.interleave_all(rounds, trials, |server, trial| Ok(trial.measure(server)?.0))?;
-
-    report.add(&name, "ms", 1e3 * ours[0], ("stock", 1e3 * stock[0]), Target::AtMost(MOST_TIME));
-    let times = (100.0 * (1.0 + MORE_MEMORY / stock[1].median).max(2.0)).floor() / 100.0;
-    report.add(
-        &format!("{name}, memory"),
-        "MB",
-        ours[1],
-        ("stock", stock[1]),
-        Target::AtMost(times),
-    );
-    if cliff.size_of.is_some() {
-        report.add(
-            &format!("{name}, size"),
-            "MB",
-            ours[2],
-            ("stock", stock[2]),
-            Target::AtMost(1.2),
-        );
+/// Restarts the server with these settings, unless they are the current ones.
+fn configure(server: &mut Server, current: &mut Vec<String>, settings: &[String]) -> Result<()> {
+    if current != settings {
+        server.run("ALTER SYSTEM RESET ALL")?;
+        settings.iter().try_for_each(|it| server.run(&format!("ALTER SYSTEM SET {it}")))?;
+        server.restart()?;
+        settings.clone_into(current);
     }
     Ok(())
+}
+
+/// Sets trials of one case against the first, which is stock's.
+fn compare(server: &mut Server, report: &mut Report, file: &str, trials: &[Trial]) -> Result<()> {
+    trials.iter().try_for_each(|trial| trial.set_up(server))?;
+    server.run("CHECKPOINT")?;
+    let round = || trials.iter().map(|trial| trial.measure(server)).collect::<Result<Vec<_>>>();
+    let first = round()?;
+    ensure!(first.iter().all(|own| own.1 == first[0].1), "the answers differ");
+    let longest = first.iter().map(|(figures, _)| figures[0]).fold(0.0, f64::max);
+    let count = server.rounds * if longest < BRIEF { 5 } else { 1 };
+    let mut rounds = Vec::from_iter((longest > LONG).then_some(first));
+    while rounds.len() < count {
+        rounds.push(round()?);
+    }
+
+    let figures =
+        |trial: usize| [0, 1, 2].map(|at| Figure::of(rounds.iter().map(|it| it[trial].0[at])));
+    let stock = figures(0);
+    for (number, trial) in trials.iter().enumerate().skip(1) {
+        let (name, ours) = (trial.name(file), figures(number));
+        report.add(
+            &name,
+            "ms",
+            1e3 * ours[0],
+            ("stock", 1e3 * stock[0]),
+            Target::AtMost(MOST_TIME),
+        );
+        let times = (100.0 * (1.0 + MORE_MEMORY / stock[1].median).max(2.0)).floor() / 100.0;
+        report.add(
+            &format!("{name}, memory"),
+            "MB",
+            ours[1],
+            ("stock", stock[1]),
+            Target::AtMost(times),
+        );
+        if trial.cliff.size_of.is_some() {
+            report.add(
+                &format!("{name}, size"),
+                "MB",
+                ours[2],
+                ("stock", stock[2]),
+                Target::AtMost(1.2),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Stock's trial and those that `CASE` asks for, unless that is none.
+fn chosen<'a>(file: &str, cliff: &'a Cliff, scale: usize) -> Option<Vec<Trial<'a>>> {
+    let (wanted, trial) = (option("CASE").unwrap_or_default(), |way| Trial { cliff, scale, way });
+    let is_wanted = |trial: &Trial| {
+        let name = trial.name(file);
+        wanted.split('|').any(|case| case.split('*').all(|part| name.contains(part)))
+    };
+    let ways = [Way::Ours].into_iter().chain(cliff.names_a_method().then_some(Way::InPlace));
+    let trials =
+        Vec::from_iter([trial(Way::Stock)].into_iter().chain(ways.map(trial).filter(is_wanted)));
+    (trials.len() > 1).then_some(trials)
 }
 
 pub fn compare_all(server: &mut Server, report: &mut Report) -> Result<()> {
     let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("cliffs"))?;
     let mut paths = files.map(|file| Ok(file?.path())).collect::<Result<Vec<_>>>()?;
     paths.sort();
-    let (wanted, mut has_found) = (option("CASE").unwrap_or_default(), false);
+    let (mut settings, mut has_found) = (Vec::new(), false);
     for path in paths {
-        let file: File = toml::from_str(&fs::read_to_string(&path)?)?;
-        let stem = path.file_stem().context("a file has a name")?.to_string_lossy();
-        let twins = file.cliff.iter().filter_map(|cliff| Some((" in place", cliff.in_place()?)));
-        for (how, mut cliff) in file.cliff.iter().map(|cliff| ("", cliff.clone())).chain(twins) {
-            cliff.name = format!("{stem}{how}: {}", cliff.name);
-            let is_wanted = |scale: &usize| {
-                let name = format!("{}, {scale}x", cliff.name);
-                wanted.split('|').any(|case| case.split('*').all(|part| name.contains(part)))
-            };
-            let scales = Vec::from_iter(SCALES.into_iter().filter(is_wanted));
-            let restarts = !scales.is_empty() && !cliff.server.is_empty();
-            has_found |= !scales.is_empty();
-            if restarts {
-                restart_with(server, cliff.server.iter().map(|setting| format!("SET {setting}")))?;
-            }
-            scales.into_iter().try_for_each(|scale| compare(server, report, &cliff, scale))?;
-            if restarts {
-                restart_with(server, ["RESET ALL".into()].into_iter())?;
+        let File { cliff: cliffs } = toml::from_str(&fs::read_to_string(&path)?)?;
+        let file = path.file_stem().context("a file has a name")?.to_string_lossy();
+        for cliff in &cliffs {
+            for trials in SCALES.into_iter().filter_map(|scale| chosen(&file, cliff, scale)) {
+                configure(server, &mut settings, &cliff.server)?;
+                report.attempt(&trials[1].name(&file), |report| {
+                    compare(server, report, &file, &trials)
+                });
+                has_found = true;
             }
         }
     }
-    ensure!(has_found, "no case has \"{wanted}\" in its name");
-    Ok(())
+    ensure!(has_found, "no case has \"{}\" in its name", option("CASE").unwrap_or_default());
+    configure(server, &mut settings, &[])
 }

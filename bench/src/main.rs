@@ -98,7 +98,7 @@ fn run(
         let seconds = start.elapsed().as_secs();
         eprintln!("==> {name} ({} of {}, at {seconds} s)", number + 1, parts.len());
         report.part = name.to_string();
-        part(server, &mut report)?;
+        report.attempt(name, |report| part(server, report));
         keep(server, &report)?;
     }
     Ok(report)
@@ -121,7 +121,7 @@ fn bench() -> Result<()> {
         let bars = Vec::from_iter(report.against_stock().map(|line| (&*line.measure, line)));
         std::fs::write(file, chart::draw("Times better than stock", &bars))?;
     }
-    Ok(())
+    report.into_result()
 }
 
 fn count(name: &str, default: usize) -> Result<usize> {
@@ -145,7 +145,9 @@ fn main() -> Result<()> {
         Some("bench") => bench()?,
         Some("demo") => {
             let mut server = Server::start(count("ROWS", 500_000)?, count("ROUNDS", 1)?)?;
-            run(DEMO, &mut server, |_, _| Ok(()))?.print_against_stock();
+            let report = run(DEMO, &mut server, |_, _| Ok(()))?;
+            report.print_against_stock();
+            report.into_result()?;
         }
         Some("psql") => {
             let server = Server::start(0, 0)?;

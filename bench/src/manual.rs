@@ -1,7 +1,7 @@
 //! Writes results into `docs`: a data file for each version of the server, and from those the tables and the chart.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, ptr};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -82,6 +82,23 @@ fn figures(table: &Table, [new, old]: &[Vec<Line>; 2]) -> String {
     markdown(&rows)
 }
 
+/// Every missed target that no other table shows.
+fn misses(tables: &[Table], lines: &[Vec<Line>; 2]) -> String {
+    let mut rows = vec![["version", "part", "measure", "times better", "target"].map(String::from)];
+    for (major, lines) in VERSIONS.iter().zip(lines) {
+        let shown = Vec::from_iter(
+            tables.iter().flat_map(|it| &it.rows).filter_map(|row| find(lines, row)),
+        );
+        for line in
+            lines.iter().filter(|&line| line.missed && !shown.iter().any(|&it| ptr::eq(it, line)))
+        {
+            let (part, measure) = (format!("`{}`", line.part), line.measure.clone());
+            rows.push([major.to_string(), part, measure, line.ratio(), line.shown_target()]);
+        }
+    }
+    markdown(&rows)
+}
+
 fn runs(lines: &[Vec<Line>; 2]) -> String {
     let (mut rows, mut runs) =
         (vec![["run", "parts", "targets met"].map(String::from)], Vec::new());
@@ -108,7 +125,7 @@ fn write_pages() -> Result<()> {
     let lines = [read(VERSIONS[0])?, read(VERSIONS[1])?];
     let mut page = fs::read_to_string(file("benchmarks.md"))?;
     let tables = table.iter().map(|table| (&*table.name, figures(table, &lines)));
-    for (name, text) in tables.chain([("runs", runs(&lines))]) {
+    for (name, text) in tables.chain([("misses", misses(&table, &lines)), ("runs", runs(&lines))]) {
         let mark = format!("<!-- make bench: {name} -->\n");
         let start =
             page.find(&mark).with_context(|| format!("the page lacks {mark}"))? + mark.len();

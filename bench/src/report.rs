@@ -39,6 +39,8 @@ pub struct Report {
     pub run: String,
     pub lines: Vec<Line>,
     tables: Vec<String>,
+    /// The parts and cases that have ended in an error.
+    failures: Vec<String>,
 }
 
 /// Three significant digits.
@@ -113,6 +115,19 @@ impl Report {
         };
         eprintln!("    {measure}: {}{}, against {against}", line.ratio(), line.mark());
         self.lines.push(line);
+    }
+
+    /// A whole run takes hours, so it goes on after an error.
+    pub fn attempt(&mut self, name: &str, measure: impl FnOnce(&mut Self) -> anyhow::Result<()>) {
+        if let Err(error) = measure(self) {
+            eprintln!("error in {name}: {error:#}");
+            self.failures.push(name.into());
+        }
+    }
+
+    pub fn into_result(self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.failures.is_empty(), "these failed: {}", self.failures.join("; "));
+        Ok(())
     }
 
     /// Adds figures that have no target, under a head of their own.

@@ -29,7 +29,7 @@
  * Every program of the server includes this, since sudo would drop options from the environment.
  * They all leave memory to the system at their end, and the server measures the depth of its real stack.
  */
-__attribute__((weak)) const char *
+__attribute__((weak, visibility("default"))) const char *
 __asan_default_options(void)
 {
 	return "abort_on_error=1:allocator_may_return_null=1:detect_leaks=0:detect_stack_use_after_return=0"
