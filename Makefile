@@ -9,7 +9,7 @@
 #   NEIGHBOURS=1     for test: installs pgaudit, pg_repack and pg_partman, and tests beside them too
 #   SANITIZE=1       for test-core: builds the server and the library with AddressSanitizer
 #   KILLS=n          for soak: how often a server process is killed
-#   POWER_CUTS=1     for soak: servers lose the kernel's cache, in place of a process; needs root
+#   POWER_CUTS=1     for soak and test-core: servers lose the kernel's cache; needs root
 #   PART=names       for bench: only these parts
 #   CASE=text        for bench: only the cliffs whose names contain this; * separates several texts, and | alternatives
 #   ROWS=n           for bench and demo: table size

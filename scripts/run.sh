@@ -124,12 +124,13 @@ test-core)
     need_compilers
     need_cargo_pgrx
     choose_version
+    [ -z "${POWER_CUTS:-}" ] || need_disks
     use_scratch
     need_assert_server
     use_server "$SERVER_CONFIG"
     export BRISK_SERVER_SOURCE=$SERVER_SOURCE
     [ -z "${SANITIZE:-}" ] || export PGRX_BUILD_FLAGS="--config scripts/sanitizer/cargo.toml"
-    run_tests --features "core_suites ${SANITIZE:+sanitized}"
+    run_tests --features "core_suites ${SANITIZE:+sanitized} ${POWER_CUTS:+power_cuts}"
     ;;
 package)
     use_private_server

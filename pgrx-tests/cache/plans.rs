@@ -38,6 +38,8 @@ fn the_planner_picks_it_by_cost_and_only_where_it_can_serve() {
 #[test]
 fn an_index_keeps_the_plans_that_it_serves_sooner() {
     let mut server = cached(&[], 200_000);
+    // A sample of the rows would now and then overrate a value.
+    server.run("SET default_statistics_target = 1000");
     server.run("CREATE INDEX ON t (amount); CREATE TABLE few AS SELECT generate_series(1, 3) AS amount; ANALYZE");
     let (wide, narrow) =
         ("SELECT sum(id) FROM t WHERE amount < 30", "SELECT sum(id) FROM t WHERE amount = 5");

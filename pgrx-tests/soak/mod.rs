@@ -162,6 +162,8 @@ impl Pair {
                     .iter()
                     .any(|word| line.contains(word))
                     && !line.contains("no transaction in progress")
+                    // A connection may end just as it is picked for a cancel.
+                    && !line.contains("is not a PostgreSQL")
                     || line.contains("terminated by signal") && !line.contains("signal 9")
             };
             assert_eq!(log.lines().find(is_alarm), None);
