@@ -42,7 +42,7 @@ fn an_index_keeps_the_plans_that_it_serves_sooner() {
     server.run("SET default_statistics_target = 1000");
     server.run("CREATE INDEX ON t (amount); CREATE TABLE few AS SELECT generate_series(1, 3) AS amount; ANALYZE");
     let (wide, narrow) =
-        ("SELECT sum(id) FROM t WHERE amount < 30", "SELECT sum(id) FROM t WHERE amount = 5");
+        ("SELECT sum(id) FROM t WHERE amount < 30", "SELECT sum(id) FROM t WHERE amount = 2");
     for cost in [4.0, 1.1] {
         server.run(&format!("SET random_page_cost = {cost}"));
         assert!(uses_cache(&mut server, wide));
