@@ -53,6 +53,8 @@ impl Disk {
         run(Command::new("umount").arg(&self.folder)).unwrap();
         self.mount();
         assert!(fs::read(&witness).unwrap_or_default().is_empty(), "nothing was lost");
+        // Its removal may be lost too, and the process that it names may not have been reaped yet.
+        let _ = fs::remove_file(cluster.data().join("postmaster.pid"));
     }
 }
 
