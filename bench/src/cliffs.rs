@@ -227,6 +227,8 @@ pub fn compare_all(server: &mut Server, report: &mut Report) -> Result<()> {
                 report.attempt(&trials[1].name(&file), |report| {
                     compare(server, report, &file, &trials)
                 });
+                // This part takes an hour, and a run that is cut short keeps what it has.
+                report.record(false)?;
                 has_found = true;
             }
         }

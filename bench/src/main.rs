@@ -86,20 +86,20 @@ const DEMO: &[(&str, Part)] = &[
 const USUAL_ROWS: usize = 2_000_000;
 const USUAL_ROUNDS: usize = 3;
 
-/// `keep` comes after each part, so a run that is cut short keeps what it has.
-fn run(
-    parts: &[(&str, Part)],
-    server: &mut Server,
-    keep: impl Fn(&Server, &Report) -> Result<()>,
-) -> Result<Report> {
+fn run(parts: &[(&str, Part)], server: &mut Server, records: bool) -> Result<Report> {
     let (start, mut report) = (Instant::now(), Report::default());
     report.run = server.describe()?;
+    if records {
+        let major = server.major;
+        report.recorder =
+            Some(Box::new(move |lines, is_whole| manual::record(major, lines, is_whole)));
+    }
     for (number, (name, part)) in parts.iter().enumerate() {
         let seconds = start.elapsed().as_secs();
         eprintln!("==> {name} ({} of {}, at {seconds} s)", number + 1, parts.len());
         report.part = name.to_string();
-        report.attempt(name, |report| part(server, report));
-        keep(server, &report)?;
+        let has_passed = report.attempt(name, |report| part(server, report));
+        report.record(has_passed && option("CASE").is_none())?;
     }
     Ok(report)
 }
@@ -112,10 +112,7 @@ fn bench() -> Result<()> {
         is_usual || !records,
         "RECORD=1 takes the default ROWS, and at least {USUAL_ROUNDS} rounds"
     );
-    let report = run(&parts, &mut Server::start(rows, rounds)?, |server, report| match records {
-        true => manual::record(server.major, &report.lines, option("CASE").is_none()),
-        false => Ok(()),
-    })?;
+    let report = run(&parts, &mut Server::start(rows, rounds)?, records)?;
     report.print();
     if let Some(file) = option("CHART") {
         let bars = Vec::from_iter(report.against_stock().map(|line| (&*line.measure, line)));
@@ -145,7 +142,7 @@ fn main() -> Result<()> {
         Some("bench") => bench()?,
         Some("demo") => {
             let mut server = Server::start(count("ROWS", 500_000)?, count("ROUNDS", 1)?)?;
-            let report = run(DEMO, &mut server, |_, _| Ok(()))?;
+            let report = run(DEMO, &mut server, false)?;
             report.print_against_stock();
             report.into_result()?;
         }

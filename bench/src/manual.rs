@@ -40,10 +40,10 @@ fn read(major: i32) -> Result<Vec<Line>> {
     Ok(csv::Reader::from_path(data_file(major))?.deserialize().collect::<Result<_, _>>()?)
 }
 
-/// The new lines replace all those of their parts, or if only some cases have run, their namesakes.
-pub fn record(major: i32, new: &[Line], are_parts_whole: bool) -> Result<()> {
+pub fn record(major: i32, new: &[Line], is_part_whole: bool) -> Result<()> {
     let replaces = |new: &Line, old: &Line| {
-        new.part == old.part && (are_parts_whole || new.measure == old.measure)
+        new.part == old.part
+            && (is_part_whole || (&new.measure, &new.against) == (&old.measure, &old.against))
     };
     let mut lines = read(major)?;
     lines.retain(|old| !new.iter().any(|new| replaces(new, old)));

@@ -1,5 +1,6 @@
 //! The results. Every ratio says how many times better ours is, so above one is a gain.
 
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::figure::Figure;
@@ -32,11 +33,15 @@ pub struct Line {
     pub run: String,
 }
 
+/// Keeps the lines of one part, and is told whether they are all of it.
+pub type Recorder = Box<dyn Fn(&[Line], bool) -> Result<()>>;
+
 #[derive(Default)]
 pub struct Report {
     /// The part that is running, and the description of the whole run.
     pub part: String,
     pub run: String,
+    pub recorder: Option<Recorder>,
     pub lines: Vec<Line>,
     tables: Vec<String>,
     /// The parts and cases that have ended in an error.
@@ -117,16 +122,24 @@ impl Report {
         self.lines.push(line);
     }
 
-    /// A whole run takes hours, so it goes on after an error.
-    pub fn attempt(&mut self, name: &str, measure: impl FnOnce(&mut Self) -> anyhow::Result<()>) {
+    /// A whole run takes hours, so it goes on after an error. Returns whether there was none.
+    pub fn attempt(&mut self, name: &str, measure: impl FnOnce(&mut Self) -> Result<()>) -> bool {
+        let earlier = self.failures.len();
         if let Err(error) = measure(self) {
             eprintln!("error in {name}: {error:#}");
             self.failures.push(name.into());
         }
+        self.failures.len() == earlier
     }
 
-    pub fn into_result(self) -> anyhow::Result<()> {
-        anyhow::ensure!(self.failures.is_empty(), "these failed: {}", self.failures.join("; "));
+    /// Records the running part's lines. If it is whole they replace all its old ones, and otherwise their namesakes.
+    pub fn record(&self, is_whole: bool) -> Result<()> {
+        let own = &self.lines[self.lines.iter().take_while(|it| it.part != self.part).count()..];
+        self.recorder.as_ref().map_or(Ok(()), |record| record(own, is_whole))
+    }
+
+    pub fn into_result(self) -> Result<()> {
+        ensure!(self.failures.is_empty(), "these failed: {}", self.failures.join("; "));
         Ok(())
     }
 
