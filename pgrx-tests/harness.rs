@@ -73,15 +73,8 @@ impl Server {
 
     /// Stops the server as a crash would, runs `meanwhile`, and starts it again.
     pub fn crash(&mut self, meanwhile: impl FnOnce(&Cluster)) {
-        self.crash_by(|cluster| {
-            cluster.stop_immediately().unwrap();
-            meanwhile(cluster);
-        });
-    }
-
-    /// Starts the server again once `stop` has ended it.
-    pub fn crash_by(&mut self, stop: impl FnOnce(&Cluster)) {
-        stop(&self.cluster);
+        self.cluster.stop_immediately().unwrap();
+        meanwhile(&self.cluster);
         self.cluster.start().unwrap();
         self.session = self.connect();
     }

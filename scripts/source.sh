@@ -35,7 +35,8 @@ need_assert_server() {
         flags+=" -g1 -fsanitize=address -DUSE_VALGRIND -I$home/sanitizer -include valgrind/memcheck.h"
     fi
     SERVER_SOURCE=$home/source SERVER_CONFIG=$home/server/bin/pg_config
-    if [ ! -e "$home/complete" ] || ! diff -r scripts/sanitizer/valgrind "$home/sanitizer/valgrind" &>/dev/null; then
+    [ -z "${SANITIZE:-}" ] || diff -r scripts/sanitizer/valgrind "$home/sanitizer/valgrind" &>/dev/null || rm -f "$home/complete"
+    if [ ! -e "$home/complete" ]; then
         need_packages bison flex perl zlib1g-dev
         rm -rf "$home"
         fetch_source "$SERVER_SOURCE"

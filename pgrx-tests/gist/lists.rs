@@ -22,6 +22,16 @@ fn is_cancelled_promptly(session: &mut Session, query: &str) {
     session.run("RESET statement_timeout");
 }
 
+/// Compares the memory of a query with and without the index.
+fn assert_index_adds_less(server: &Server, query: &str, megabytes: f64) {
+    let [index, table] = ["", "SET enable_seqscan = on; SET enable_indexscan = off"]
+        .map(|setup| growth(server, setup, query));
+    assert!(
+        cfg!(feature = "sanitized") || index < table + megabytes,
+        "{index}MB, and {table}MB without the index"
+    );
+}
+
 #[test]
 fn every_range_operator_takes_a_long_list() {
     let mut server = Server::new();
@@ -202,12 +212,7 @@ fn long_operands() {
         session.agrees(join, &[Plan::Plain]);
     });
     let query = "SELECT count(*) FROM t WHERE k <> (SELECT repeat('8', 30000000))";
-    let [index, table] = ["", "SET enable_seqscan = on; SET enable_indexscan = off"]
-        .map(|setup| growth(&server, setup, query));
-    assert!(
-        cfg!(feature = "sanitized") || index < table + 40.0,
-        "{index}MB, and {table}MB without the index"
-    );
+    assert_index_adds_less(&server, query, 40.0);
 }
 
 #[test]
@@ -246,12 +251,7 @@ fn a_multirange_of_many_parts_is_searched_where_it_is() {
          INSERT INTO o SELECT range_agg(int4range(7 * i, 7 * i + 6)) FROM generate_series(1, 800000) i",
     );
     let query = "SELECT count(*) FROM t WHERE r && (TABLE o)";
-    let [index, table] = ["", "SET enable_seqscan = on; SET enable_indexscan = off"]
-        .map(|setup| growth(&server, setup, query));
-    assert!(
-        cfg!(feature = "sanitized") || index < table + 8.0,
-        "{index}MB, and {table}MB without the index"
-    );
+    assert_index_adds_less(&server, query, 8.0);
 }
 
 #[test]

@@ -40,9 +40,8 @@ impl Disk {
         run(Command::new("mount").arg("-oloop").args([&self.image, &self.folder])).unwrap();
     }
 
-    /// Ends its server as a loss of power would, and leaves it stopped.
+    /// Loses what its server, which has crashed, had not synced.
     pub fn cut_power(&self, cluster: &Cluster) {
-        cluster.stop_immediately().unwrap();
         let witness = self.folder.join("witness");
         fs::write(&witness, "not synced").unwrap();
         // The command stops whichever file system holds the folder.

@@ -8,6 +8,7 @@ mod disk;
 mod power;
 
 use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -38,6 +39,8 @@ struct Pair {
     /// Whether the indexes have the stock methods. The database then lacks the extension, only half of the
     /// primary's connections have the library, and none of the standby's.
     is_stock: bool,
+    /// How much of each log has been searched for alarms.
+    seen: [AtomicU64; 2],
 }
 
 /// Waits for the server to come out of its recovery.
@@ -127,6 +130,7 @@ impl Pair {
             standby: primary.standby(&["primary_slot_name = standby"]).unwrap(),
             primary,
             is_stock,
+            seen: Default::default(),
         }
     }
 
@@ -155,8 +159,10 @@ impl Pair {
         standby.run("SELECT pg_wal_replay_resume()");
     }
 
+    /// Looks at what has been logged since the last time.
     fn assert_no_alarm(&self) {
-        for log in [&self.primary, &self.standby].map(Cluster::log) {
+        for (cluster, seen) in [&self.primary, &self.standby].into_iter().zip(&self.seen) {
+            let log = cluster.log_from(seen.swap(cluster.log_length(), Relaxed));
             let is_alarm = |line: &&str| {
                 ["PANIC", "TRAP", "inconsistent page", "WARNING"]
                     .iter()
@@ -203,10 +209,7 @@ fn survive(pair: &Pair, kill: impl Fn(&Cluster, &mut fastrand::Rng)) -> Crew {
             kill(victim, &mut random);
         });
         pair.check(&mut crew);
-        // The logs grow long.
-        if number % 20 == 0 || number == kills {
-            pair.assert_no_alarm();
-        }
+        pair.assert_no_alarm();
         eprintln!("kill {number} of {kills}: {}", crew.summary());
     }
     assert!(crew.actors.iter().all(Actor::has_worked), "{}", crew.summary());

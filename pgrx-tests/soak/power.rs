@@ -61,7 +61,8 @@ fn check(session: &mut Session, (index, _, condition): (&str, &str, &str)) {
 }
 
 /// Stops the builder once it has written some pages, and lets it go on after a checkpoint.
-fn build_across_checkpoint(server: &mut Server, create: &str) {
+/// Returns how far its counter has risen.
+fn build_across_checkpoint(server: &mut Server, counter: &str, create: &str) -> u64 {
     let folder = server
         .cluster
         .data()
@@ -79,21 +80,23 @@ fn build_across_checkpoint(server: &mut Server, create: &str) {
         let pid = builder.pid();
         let signal =
             |name| run(Command::new("sh").arg("-c").arg(format!("kill -{name} {pid}"))).unwrap();
-        let is_amid = thread::scope(|scope| {
-            let build = scope.spawn(|| builder.run(create));
+        let (is_amid, builds) = thread::scope(|scope| {
+            let build = scope.spawn(|| builder.counts(counter, create));
             while !build.is_finished() && !has_pages() {}
             signal("STOP");
             // The builder may hold a lock that the checkpoint needs.
-            let (_over, is_over) = mpsc::channel::<()>();
+            let (over, is_over) = mpsc::channel::<()>();
             scope.spawn(move || {
                 let _ = is_over.recv_timeout(Duration::from_secs(5));
                 signal("CONT");
             });
             server.run("CHECKPOINT");
-            server.holds("to_regclass('ix') IS NULL")
+            let is_amid = server.holds("to_regclass('ix') IS NULL");
+            drop(over);
+            (is_amid, build.join().unwrap())
         });
         if is_amid {
-            return;
+            return builds;
         }
         server.run("DROP INDEX ix");
     }
@@ -107,14 +110,15 @@ fn builds_survive(settings: &[&str]) {
         for checkpoint in [Checkpoint::None, Checkpoint::During, Checkpoint::After] {
             server.run("CHECKPOINT");
             let create = format!("CREATE INDEX ix ON t USING {definition}");
-            match checkpoint {
-                Checkpoint::During => build_across_checkpoint(&mut server, &create),
-                _ => assert_eq!(server.counts(counter, &create), 1, "{definition}"),
-            }
+            let builds = match checkpoint {
+                Checkpoint::During => build_across_checkpoint(&mut server, counter, &create),
+                _ => server.counts(counter, &create),
+            };
+            assert_eq!(builds, 1, "{definition}");
             if checkpoint == Checkpoint::After {
                 server.run("CHECKPOINT");
             }
-            server.crash_by(|cluster| disk.cut_power(cluster));
+            server.crash(|cluster| disk.cut_power(cluster));
             check(&mut server, index);
             server.run("DROP INDEX ix");
         }
@@ -126,7 +130,7 @@ fn builds_survive(settings: &[&str]) {
             rows(1, 40_000),
             rows(40_001, 80_000)
         ));
-        server.crash_by(|cluster| disk.cut_power(cluster));
+        server.crash(|cluster| disk.cut_power(cluster));
         assert_eq!(server.value("SELECT count(*) FROM t"), "80000");
         check(&mut server, index);
         server.run("DROP TABLE t; ALTER TABLE kept RENAME TO t");
@@ -153,7 +157,7 @@ fn unlogged_indexes_start_again_from_their_empty_forks() {
                 rows(1, 5000)
             ));
             server.run(last);
-            server.crash_by(|cluster| disk.cut_power(cluster));
+            server.crash(|cluster| disk.cut_power(cluster));
             server.run(&format!("INSERT INTO t {}", rows(1, 3000)));
             assert_eq!(server.value("SELECT count(*) FROM t"), "3000");
             check(&mut server, index);
@@ -165,6 +169,7 @@ fn unlogged_indexes_start_again_from_their_empty_forks() {
 fn survive_power_cuts(pair: &Pair) {
     let [primary, standby] = [&pair.primary, &pair.standby].map(Disk::under);
     survive(pair, |victim, _| {
+        victim.stop_immediately().unwrap();
         if victim.home() == pair.primary.home() { &primary } else { &standby }.cut_power(victim);
         victim.start().unwrap();
     });
