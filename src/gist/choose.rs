@@ -27,6 +27,15 @@ const RUN: u64 = 32;
 
 type Sample = SmallVec<[OffsetNumber; CROWD]>;
 
+/// What the entry is like, which decides how a page's downlinks are narrowed down.
+enum Kind {
+    /// Words say all about the entry, which has one column.
+    Exact(Gauge),
+    /// It has only NULLs and empty ranges.
+    Blank,
+    Other,
+}
+
 pub struct Chooser<'a, L: Layout> {
     layout: &'a L,
     columns: &'a [Column],
@@ -36,8 +45,9 @@ pub struct Chooser<'a, L: Layout> {
     chance: usize,
     /// Passes the downlinks that the entry may touch in the first column.
     sieve: OnceCell<Sieve>,
-    /// Set if words say all about the entry, which then has one column.
-    exact: Option<Gauge>,
+    kind: Kind,
+    /// Whether the entry is one range with an open end. It touches all others of its kind, so none can be sifted out.
+    is_open: bool,
 }
 
 impl<'a, L: Layout> Chooser<'a, L> {
@@ -45,12 +55,22 @@ impl<'a, L: Layout> Chooser<'a, L> {
         let columns = layout.columns();
         let chance = ((entry.tid().0 / RUN).wrapping_mul(SCATTER) >> 40) as usize;
         let keys = (0..columns.len()).map(|column| layout.key(entry, column)).collect();
-        let mut chooser =
-            Self { layout, columns, keys, chance, sieve: OnceCell::new(), exact: None };
-        let only_key = chooser.key(0).filter(|_| columns.len() == 1);
-        chooser.exact =
-            only_key.and_then(|key| Gauge::new(&columns[0].domain, key)).filter(Gauge::is_exact);
+        let (sieve, kind) = (OnceCell::new(), Kind::Other);
+        let mut chooser = Self { layout, columns, keys, chance, sieve, kind, is_open: false };
+        (chooser.kind, chooser.is_open) = chooser.classify();
         chooser
+    }
+
+    fn classify(&self) -> (Kind, bool) {
+        let only_key = self.key(0).filter(|_| self.columns.len() == 1);
+        let gauge = only_key.and_then(|key| Gauge::new(&self.columns[0].domain, key));
+        let span = (0..self.columns.len()).find_map(|column| self.extent(column)?.span);
+        let kind = match (gauge.filter(Gauge::is_exact), span) {
+            (Some(gauge), _) => Kind::Exact(gauge),
+            (None, None) => Kind::Blank,
+            (None, Some(_)) => Kind::Other,
+        };
+        (kind, only_key.and(span).is_some_and(|span| !span.lo.is_finite() || !span.hi.is_finite()))
     }
 
     #[inline(always)]
@@ -88,24 +108,20 @@ impl<'a, L: Layout> Chooser<'a, L> {
     pub fn choose(&self, page: Page) -> OffsetNumber {
         let (count, nth) = (page.len(), |at| at as OffsetNumber + 1);
         let likeness = |at| self.likeness(page.tuple(at));
-        let sample = match &self.exact {
-            Some(gauge) => self.best_by_words(page, gauge),
-            None if count <= CROWD && self.is_blank() => {
+        let sample = match &self.kind {
+            Kind::Exact(gauge) => self.best_by_words(page, gauge),
+            Kind::Blank if count <= CROWD => {
                 let mut all = (0..count).map(|turn| nth((self.chance + turn * STRIDE) % count));
                 all.find(|&at| likeness(at) == Likeness::Same).map(|at| smallvec![at])
             }
-            None => {
-                self.sample(count, nth, if self.is_open() { CROWD } else { SAMPLE.1 }, likeness)
-            }
+            _ => self.sample(count, nth, if self.is_open { CROWD } else { SAMPLE.1 }, likeness),
         };
-        let (mut candidates, rounds) = match sample.as_deref() {
-            Some(&[only]) => return only,
-            Some(equals) if self.exact.is_some() => {
-                return self.draw(page, equals);
-            }
-            Some(sample) => (sample.to_vec(), &[Round::Tighten][..]),
-            None if self.is_open() => ((0..count).map(nth).collect(), &[Round::Tighten][..]),
-            None => (self.nearby(page), &[Round::Locate, Round::Tighten][..]),
+        let (mut candidates, rounds) = match (sample.as_deref(), &self.kind) {
+            (Some(&[only]), _) => return only,
+            (Some(equals), Kind::Exact(_)) => return self.draw(page, equals),
+            (Some(sample), _) => (sample.to_vec(), &[Round::Tighten][..]),
+            (None, _) if self.is_open => ((0..count).map(nth).collect(), &[Round::Tighten][..]),
+            (None, _) => (self.nearby(page), &[Round::Locate, Round::Tighten][..]),
         };
         for &round in rounds {
             for (number, column) in self.columns.iter().enumerate() {
@@ -130,17 +146,6 @@ impl<'a, L: Layout> Chooser<'a, L> {
     fn draw(&self, page: Page, candidates: &[OffsetNumber]) -> OffsetNumber {
         let draw = (self.chance as u64 ^ page.tuple(1).tid().0 >> 16).wrapping_mul(SCATTER) >> 40;
         candidates[draw as usize % candidates.len()]
-    }
-
-    /// Whether the entry has only NULLs and empty ranges.
-    fn is_blank(&self) -> bool {
-        (0..self.keys.len()).all(|column| self.extent(column).is_none_or(|it| it.span.is_none()))
-    }
-
-    /// Whether the entry is one range with an open end. It touches all others of its kind, so none can be sifted out.
-    fn is_open(&self) -> bool {
-        let span = self.extent(0).and_then(|it| it.span).filter(|_| self.keys.len() == 1);
-        span.is_some_and(|span| !span.lo.is_finite() || !span.hi.is_finite())
     }
 
     /// The tightest of a sample. To look at a downlink's words is so cheap that it can bear more misses.
