@@ -117,6 +117,13 @@ fn the_cache_corrects_the_estimate_of_groups() {
         assert!(plan.contains("BriskCacheScan"), "{plan}");
         assert_eq!(plan.contains("BriskCacheAggregate"), is_ours, "{table}, {key}");
     }
+
+    // An empty stretch of the table proves nothing.
+    server.run("DELETE FROM n WHERE x BETWEEN 40000 AND 60000");
+    server.run("VACUUM n");
+    server.run("SELECT brisk.cache('p', '{stale, x}')");
+    let plan = server.explain("", "SELECT sum(x) FROM n GROUP BY stale").to_string();
+    assert!(plan.contains("BriskCacheScan") && !plan.contains("BriskCacheAggregate"), "{plan}");
 }
 
 #[test]

@@ -136,6 +136,7 @@ fn submit<'a>(
         && leaves.iter().all(|it| it.is_parallel_safe());
     let workers =
         leaves.iter().map(|leaf| leaf.parallel_workers()).max().filter(|&it| it > 0 && is_safe);
+    let final_groups = planned(&Vec::from_iter(keys.iter().map(|key| key.0)));
     for workers in [0].into_iter().chain(workers) {
         let children = BigVec::from_iter(scans.iter().map(|scan| scan.path(workers)));
         let startup = children.iter().map(|child| child.estimate().total).sum();
@@ -144,11 +145,10 @@ fn submit<'a>(
         let (data, own_tuple) = (plan.clone(), Exprs::from_iter(memory, own_tuple.iter().copied()));
         let offer = Offer { data, own_tuple, output: *handed, children, estimate, workers };
         let path = CustomPath::new::<CacheAggregate>(output, offer);
-        let groups = planned(&Vec::from_iter(keys.iter().map(|key| key.0)));
         if gives_rows {
-            aggregation.submit_rows(path, groups)
+            aggregation.submit_rows(path, final_groups)
         } else {
-            aggregation.submit_states(path, groups)
+            aggregation.submit_states(path, final_groups)
         }
     }
     Some(())

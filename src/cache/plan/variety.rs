@@ -55,12 +55,15 @@ pub fn is_by_calendar(key: Expr) -> bool {
 /// How many groups the keys of `whole` make. `scans` are those of its tables.
 pub fn count_groups<'a>(whole: Rel<'a>, scans: &[Scanning<'a>], keys: &[Expr<'a>]) -> f64 {
     let (mut others, mut factor) = (Vec::new(), 1.0);
+    let is_large = scans.iter().map(|scan| scan.rel.blocks()).sum::<f64>() > FEW_BLOCKS;
+    let largest =
+        scans.iter().max_by(|a, b| a.rel.blocks().total_cmp(&b.rel.blocks())).filter(|_| is_large);
     for &key in keys {
-        let planned = || planned_groups(whole, &[key], f64::MAX);
-        if let Some(buckets) = count_buckets(whole, scans, key).filter(|&it| it < planned()) {
+        let planned = planned_groups(whole, &[key], f64::MAX);
+        if let Some(buckets) = count_buckets(whole, scans, key).filter(|&it| it < planned) {
             factor *= buckets;
         } else {
-            factor *= excess_of(whole, scans, key, planned).unwrap_or(1.0);
+            factor *= largest.and_then(|it| excess_of(whole, it, key, planned)).unwrap_or(1.0);
             others.push(key);
         }
     }
@@ -90,18 +93,16 @@ fn count_buckets<'a>(whole: Rel<'a>, scans: &[Scanning<'a>], key: Expr<'a>) -> O
 /// however many its columns have.
 fn excess_of<'a>(
     whole: Rel<'a>,
-    scans: &[Scanning<'a>],
+    largest: &Scanning<'a>,
     key: Expr<'a>,
-    planned: impl Fn() -> f64,
+    planned: f64,
 ) -> Option<f64> {
-    let largest = scans.iter().max_by(|a, b| a.rel.blocks().total_cmp(&b.rel.blocks()))?;
-    let (column, mut factor) = (largest.rel.translate(key, whole).as_column()?, None);
-    (scans.iter().map(|scan| scan.rel.blocks()).sum::<f64>() > FEW_BLOCKS).then_some(())?;
-    sample(largest, column.number, &[0.5], |vector, rows| {
-        let planned = planned();
-        factor = values_beyond(planned, vector, rows).map(|values| values / planned);
+    let (column, mut factor) = (largest.rel.translate(key, whole).as_column()?, 1.0_f64);
+    // Each estimate is a lower bound, and that of a chunk which VACUUM has left nearly empty is far too low.
+    sample(largest, column.number, &[0.2, 0.5, 0.8], |vector, rows| {
+        factor = values_beyond(planned, vector, rows).map_or(factor, |it| factor.max(it / planned));
     });
-    factor
+    Some(factor)
 }
 
 /// How many values the column seems to have, if that is certain to be far more than `planned`.
