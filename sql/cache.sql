@@ -8,7 +8,7 @@ CREATE TYPE brisk.table_column (INPUT = brisk.table_column_in, OUTPUT = brisk.ta
 -- Being implicit gives it int8's equality, without which a subscriber could not apply a DELETE.
 CREATE CAST (brisk.table_column AS int8) WITHOUT FUNCTION AS IMPLICIT;
 
--- A row outlives its column until the next brisk.cache() or brisk.uncache(), and means nothing then.
+-- A row outlives its column until the next definition is made or removed, and means nothing then.
 CREATE TABLE brisk.cached_columns (name brisk.table_column NOT NULL);
 ALTER TABLE brisk.cached_columns REPLICA IDENTITY FULL;
 COMMENT ON TABLE brisk.cached_columns IS 'what brisk.cache() has defined';
@@ -49,6 +49,11 @@ $$;
 CREATE TRIGGER admit BEFORE INSERT ON brisk.cached_columns FOR EACH ROW EXECUTE FUNCTION brisk.admit_definition();
 -- A subscription may apply rows as an ordinary role.
 ALTER TABLE brisk.cached_columns ENABLE ALWAYS TRIGGER admit;
+CREATE FUNCTION brisk.clear_dead_definitions() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'brisk_clear_dead_definitions' LANGUAGE c;
+REVOKE ALL ON FUNCTION brisk.clear_dead_definitions FROM PUBLIC;
+CREATE TRIGGER clear_dead AFTER INSERT ON brisk.cached_columns EXECUTE FUNCTION brisk.clear_dead_definitions();
+ALTER TABLE brisk.cached_columns ENABLE ALWAYS TRIGGER clear_dead;
 GRANT INSERT ON brisk.cached_columns TO PUBLIC;
 
 CREATE FUNCTION brisk.cache("table" regclass, columns text[]) RETURNS bigint

@@ -45,10 +45,12 @@ COMMENT ON FUNCTION brisk.stat_reset IS 'empties brisk.stat_indexes and brisk.st
 CREATE FUNCTION brisk.findings("table" regclass) RETURNS jsonb
     AS 'MODULE_PATHNAME', 'brisk_findings' LANGUAGE c STRICT;
 
+-- This must run under the caller's search path. The server inlines the SQL functions in an index's expressions and in a
+-- domain's checks when it first reads those, and the session goes on to use the result. So its own names are bound now.
 CREATE FUNCTION brisk.explain("table" regclass)
 RETURNS TABLE (relation regclass, kind text, name name, path text, ours boolean, reason text, detail text, hint text)
-LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp
-AS $$
+LANGUAGE sql STRICT
+BEGIN ATOMIC
     SELECT relation::regclass, CASE path WHEN 'check' THEN 'foreign key' ELSE 'index' END,
            CASE path WHEN 'check' THEN (SELECT conname FROM pg_constraint WHERE oid = object)
                      ELSE (SELECT relname FROM pg_class WHERE oid = object) END,
@@ -59,6 +61,6 @@ AS $$
            hint
     FROM jsonb_to_recordset(brisk.findings("table")) finding(
         relation oid, object oid, path text, ours boolean, reason text, detail text, hint text, function oid,
-        has_trigger boolean)
-$$;
+        has_trigger boolean);
+END;
 COMMENT ON FUNCTION brisk.explain IS 'which work on a table''s indexes and foreign keys is pg_brisk''s, and why the rest is not';

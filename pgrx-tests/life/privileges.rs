@@ -60,13 +60,19 @@ fn a_role_defines_caches_only_on_its_own_tables() {
         server.run("SELECT name FROM brisk.cached_columns WHERE name::text !~ 'A;b'"),
         ["public.own.a", "public.own.ctid"]
     );
+    server.run("DROP TABLE own; CREATE TABLE own (a int)");
+    server.run(&define("('own.a')"));
+    assert_eq!(
+        server.run("SELECT name FROM brisk.cached_columns WHERE name::text !~ 'A;b'"),
+        ["public.own.a"]
+    );
 }
 
 #[test]
 fn no_function_follows_the_search_path() {
     let mut server = with_schema(&[]);
     assert!(server.holds(
-        "SELECT bool_and(NOT prosecdef AND (lanname = 'c' OR 'search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS TRUE)
+        "SELECT bool_and(NOT prosecdef AND (lanname = 'c' OR prosqlbody IS NOT NULL OR 'search_path=pg_catalog, pg_temp' = ANY (proconfig)) IS TRUE)
          FROM pg_proc JOIN pg_language l ON l.oid = prolang WHERE pronamespace = 'brisk'::regnamespace"
     ));
     server.run(

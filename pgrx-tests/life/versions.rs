@@ -25,11 +25,16 @@ const DIGEST: &str = "
         END) line
     WHERE extname = 'pg_brisk' AND coalesce(object.schema, 'brisk') = 'brisk' AND object.type NOT IN ('type', 'schema')";
 
+/// The bodies that are stored parsed. Each version of the server prints them in its own way, so no digest has them.
+const BODIES: &str = "
+    SELECT pg_get_function_sqlbody(oid) FROM pg_proc
+    WHERE pronamespace = 'brisk'::regnamespace AND prosqlbody IS NOT NULL ORDER BY proname";
+
 /// A released line never changes. Other objects need a new version, and a script that updates to it.
 const RELEASED: [(&str, &str); 3] = [
     ("0.1.0", "795e67841a6c3164d113cccaf14f8984"),
     ("0.1.1", "a74d8201df1a5adcab213f6ceb1617c5"),
-    ("0.1.2", "9e31ae8bfb7bf3d7d103beca73a93a4c"),
+    ("0.1.2", "6203d8fd55efad25345030db9b5e52d8"),
 ];
 
 /// Gives the server the script of an earlier version, which is no longer installed with the library.
@@ -45,7 +50,8 @@ pub fn install_script(server: &mut Server, version: &str) {
 
 #[test]
 fn each_version_has_its_objects_and_updates_to_a_fresh_install() {
-    let fresh = Server::new().run(DIGEST);
+    let objects = |server: &mut Server| [server.run(DIGEST), server.run(BODIES)].concat();
+    let fresh = objects(&mut Server::new());
     assert_eq!(RELEASED.last(), Some(&(env!("CARGO_PKG_VERSION"), &*fresh[0])));
     for &(version, digest) in &RELEASED[..RELEASED.len() - 1] {
         let mut server = Server::with(&[PRELOAD]);
@@ -59,7 +65,7 @@ fn each_version_has_its_objects_and_updates_to_a_fresh_install() {
         let answers = check(&mut server);
 
         server.run("ALTER EXTENSION pg_brisk UPDATE");
-        assert_eq!(server.run(DIGEST), fresh, "from {version}");
+        assert_eq!(objects(&mut server), fresh, "from {version}");
         assert_eq!(check(&mut server), answers);
     }
 }

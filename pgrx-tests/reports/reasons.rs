@@ -95,7 +95,7 @@ fn what_keeps_entries_from_waiting_is_named() {
            CREATE FUNCTION "Stamp"() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
            CREATE FUNCTION "Is Fine"(int) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RETURN true; END'"#,
     );
-    let (function, trigger) = (r#"calls public."Is Fine"(integer)."#, "has a BEFORE ROW trigger.");
+    let (function, trigger) = (r#"calls "Is Fine"(integer)."#, "has a BEFORE ROW trigger.");
     for (change, cause) in [
         (
             r#"CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION "Stamp"()"#,
@@ -125,23 +125,76 @@ fn what_keeps_entries_from_waiting_is_named() {
 }
 
 #[test]
-fn a_foreign_partition_keeps_entries_from_waiting_and_a_partitions_default_does_not() {
+fn what_is_foretold_of_partitions_comes_true() {
     let mut server = Server::with(&[PRELOAD]);
     server.run(
         "CREATE FUNCTION one() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
+         CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
          CREATE TABLE t (p int, k int) PARTITION BY LIST (p); CREATE TABLE own PARTITION OF t (k DEFAULT one()) DEFAULT;
          CREATE INDEX i ON own (k); CREATE FOREIGN DATA WRAPPER none; CREATE SERVER far FOREIGN DATA WRAPPER none",
     );
     for (change, verdict) in [
         ("", "ours"),
+        (
+            "CREATE TRIGGER audit AFTER INSERT ON t WHEN (one() = 0) EXECUTE FUNCTION audit()",
+            "trigger or function",
+        ),
         ("CREATE FOREIGN TABLE f PARTITION OF t FOR VALUES IN (9) SERVER far", "kind of table"),
     ] {
-        server.run(change);
-        assert_eq!(verdicts(&mut server, "i")[2], verdict);
+        server.run(&format!("BEGIN; {change}"));
+        assert_eq!(verdicts(&mut server, "i")[2], verdict, "{change}");
         let batched =
             server.counts("rows_batched", "INSERT INTO t SELECT 1, generate_series(1, 5000)");
-        assert_eq!(batched > 0, verdict == "ours");
+        assert_eq!(batched > 0, verdict == "ours", "{change}");
+        server.run("ROLLBACK");
     }
+}
+
+/// Before 18, core has no sorted build for these classes, and so ours never gives up.
+#[test]
+fn what_is_foretold_under_a_limit_on_files_comes_true() {
+    let mut server = with_table();
+    server.run("SET temp_file_limit = '64kB'; ALTER TABLE t ADD room text; CREATE INDEX i ON t USING gist (room, during)");
+    let expected = if cfg!(feature = "pg18") { "temporary space" } else { "ours" };
+    assert_eq!(verdicts(&mut server, "i")[0], expected);
+    let counted =
+        "SELECT coalesce(reason, 'ours') FROM brisk.tallies() WHERE indexrelid = 'i'::regclass";
+    assert_eq!(server.run(counted), [expected]);
+}
+
+/// A session keeps an index's expressions and a domain's checks as it has first inlined them.
+#[test]
+fn reports_leave_a_sessions_functions_their_meaning() {
+    let mut server = Server::with(&[PRELOAD]);
+    server.run(
+        "CREATE EXTENSION citext;
+         CREATE FUNCTION is_admin(citext) RETURNS bool LANGUAGE sql IMMUTABLE AS $$ SELECT $1 = 'admin' $$;
+         CREATE DOMAIN guest AS citext CHECK (NOT is_admin(VALUE));
+         CREATE TABLE t (id int, name citext, host guest); INSERT INTO t VALUES (1, 'bob');
+         CREATE INDEX i ON t (id) WHERE is_admin(name);
+         CREATE TABLE posts (name citext, EXCLUDE USING gist (int4range(0, is_admin(name)::int) WITH &&));
+         INSERT INTO posts VALUES ('admin')",
+    );
+    let mut session = server.connect();
+    session.run("SELECT brisk.advise()");
+    session.fails("INSERT INTO posts VALUES ('ADMIN')", SqlState::EXCLUSION_VIOLATION);
+    assert_eq!(verdicts(&mut session, "i").len(), 4);
+    session.fails("INSERT INTO t (host) VALUES ('ADMIN')", SqlState::CHECK_VIOLATION);
+    session.run("INSERT INTO t VALUES (2, 'ADMIN')");
+    server.run("SET enable_seqscan = off");
+    assert_eq!(server.run("SELECT id FROM t WHERE is_admin(name)"), ["2"]);
+}
+
+#[test]
+fn many_partitions_are_explained() {
+    let mut server = Server::with(&[PRELOAD]);
+    server.run(
+        "CREATE TABLE t (id int PRIMARY KEY, k int) PARTITION BY LIST (id); CREATE INDEX ON t (k)",
+    );
+    for id in 0..150 {
+        server.run(&format!("CREATE TABLE t{id} PARTITION OF t FOR VALUES IN ({id})"));
+    }
+    assert_eq!(server.number("SELECT count(*) FROM brisk.explain('t')"), 1200.0);
 }
 
 #[test]

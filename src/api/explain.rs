@@ -96,7 +96,7 @@ fn of_leaf(table: &Table, obstacle: Option<&Obstacle>, findings: &mut BigVec<Fin
     };
     let waiting = match obstacle {
         None => Ok(()),
-        Some(Obstacle::Partition) => Err(Reason::TableKind),
+        Some(Obstacle::TableKind) => Err(Reason::TableKind),
         Some(_) => Err(Reason::OtherCode),
     };
     for oid in table.index_oids() {

@@ -95,6 +95,11 @@ export! {
         cache::announce_definitions();
         Value::Word(0)
     }
+
+    fn brisk_clear_dead_definitions(_call) {
+        cache::clear_dead_definitions();
+        Value::Word(0)
+    }
 }
 
 fn flush(index: Oid) -> BlockNumber {

@@ -145,7 +145,7 @@ impl Effect {
         let runs_triggers = triggers.before_inserted_row && may_insert(statement)
             || triggers.before_changed_row && !only_inserts(statement)
             || triggers.after_insert && statement.copy().is_some() && !precedes_triggers;
-        if runs_triggers || !(table.is_user_heap() || table.is_partitioned()) {
+        if Obstacle::beside_rules(table, runs_triggers).is_some() {
             return Self::Any;
         }
         Self::of(|walk| walk.rules_of(table))
@@ -171,21 +171,29 @@ impl Effect {
 pub enum Obstacle {
     Trigger,
     /// It is a foreign table, or no heap.
-    Partition,
+    TableKind,
     /// It is called by a default, a check, a generated column or a trigger's condition.
     Function(Function),
     Other,
 }
 
+impl Obstacle {
+    /// One that needs no walk of the table's rules.
+    fn beside_rules(table: &Table, runs_triggers: bool) -> Option<Self> {
+        let is_known = table.is_user_heap() || table.is_partitioned();
+        if runs_triggers { Some(Self::Trigger) } else { (!is_known).then_some(Self::TableKind) }
+    }
+}
+
 /// What one partition runs keeps the entries of all from waiting. But only the target's own defaults are used.
 pub fn obstacle_in(target: &Table) -> Option<Obstacle> {
-    let of_leaf = |leaf: &Table| match leaf.triggers().before_inserted_row {
-        true => Some(Obstacle::Trigger),
-        false if target.is_partitioned() && !leaf.is_user_heap() => Some(Obstacle::Partition),
-        false => obstacle_among(|walk| walk.rules_of(leaf)),
-    };
-    let of_leaves = target.leaves().find_map(|leaf| of_leaf(&leaf));
-    of_leaves.or_else(|| obstacle_among(|walk| walk.values_for(target)))
+    let of_table =
+        |table: &Table| match Obstacle::beside_rules(table, table.triggers().before_inserted_row) {
+            None => obstacle_among(|walk| walk.rules_of(table)),
+            found => found,
+        };
+    let of_tables = target.with_all_partitions().find_map(|table| of_table(&table));
+    of_tables.or_else(|| obstacle_among(|walk| walk.values_for(target)))
 }
 
 fn obstacle_among(code: impl FnOnce(&mut Walk)) -> Option<Obstacle> {

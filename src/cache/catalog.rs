@@ -129,18 +129,29 @@ pub fn columns_of(table: &Table) -> Option<Vec<ColumnNumber>> {
     Some(columns)
 }
 
+/// Deletes the dead rows, and visits the others.
+fn clear_dead(definitions: &WordTable, mut visit: impl FnMut(WordRow)) {
+    definitions.for_each(|row| match TableColumn(row.word).column_name() {
+        Some(_) => visit(row),
+        // Another transaction may have got to it first, which is as good.
+        None => row.delete(false),
+    });
+}
+
+/// The trigger that keeps a role from piling up the rows of tables that it has dropped.
+pub fn clear_dead_definitions() {
+    let clear = |definitions: WordTable| clear_dead(&definitions, |_| {});
+    definitions_table().and_then(|oid| WordTable::with(oid, Lock::Insert, clear));
+}
+
 /// Replaces the definition of a table that the user owns, and returns whether it had one. This clears out
 /// dead values too.
 pub fn define(table: &Table, columns: &[ColumnNumber]) -> bool {
     let replace = |definitions: WordTable| {
         let mut had_any = false;
         definitions.claim(table.oid());
-        definitions.for_each(|row| {
-            let value = TableColumn(row.word);
-            if value.column_name().is_none() {
-                // Another transaction may have got to it first, which is as good.
-                row.delete(false);
-            } else if value.table() == table.oid() {
+        clear_dead(&definitions, |row| {
+            if TableColumn(row.word).table() == table.oid() {
                 row.delete(true);
                 had_any = true;
             }

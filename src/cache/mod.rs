@@ -20,7 +20,7 @@ mod source;
 mod store;
 mod worker;
 
-pub use self::catalog::{TableColumn, announce_definitions};
+pub use self::catalog::{TableColumn, announce_definitions, clear_dead_definitions};
 pub use self::define::{cache, status, uncache};
 
 pub fn install() {

@@ -75,9 +75,9 @@ pub fn explain(table: &Table, index: &Index, path: Path) -> Verdict {
         (Path::Build, true) => {
             may_take(table)?;
             is_worth_sorting(table)?;
-            build::foresee(index)
+            build::foresee(table, index)
         }
-        (Path::Build, false) => build::foresee(index),
+        (Path::Build, false) => build::foresee(table, index),
         (Path::Insert, true) => {
             Reason::GistClass.unless(Stock::reads(index))?;
             layout_for_inserts(index).map(drop)

@@ -1,7 +1,7 @@
 //! The container for whatever grows with a user's input.
 
 use std::ops::{Deref, DerefMut, RangeBounds};
-use std::{slice, vec};
+use std::{io, slice, vec};
 
 use crate::{OutOfMemory, attempt, grow, is_available};
 
@@ -227,6 +227,17 @@ impl<T> DerefMut for BigVec<T> {
 impl<T> AsRef<[T]> for BigVec<T> {
     fn as_ref(&self) -> &[T] {
         self
+    }
+}
+
+impl io::Write for BigVec<u8> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -7,6 +7,8 @@ use crate::build::{Phase, Recipe, Server, Sink, Sorter, Totals};
 use crate::gist::insert::Inserter;
 use crate::pg::data::memory::Scratch;
 use crate::pg::hooks::method::Inserter as _;
+use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::source::{Built, Source};
 use crate::pg::storage::temp_file::TempFile;
 
@@ -20,10 +22,10 @@ const FILE_SHARE: f64 = 0.7;
 const ARENA_SHARE: usize = 8;
 
 /// The limit, if the build may come up against it.
-pub fn limit_for(source: &Source) -> Option<u64> {
-    let is_stored = source.index.is_plain() && !source.table.has_missing_values();
+pub fn limit_for(table: &Table, index: &Index) -> Option<u64> {
+    let is_stored = index.is_plain() && !table.has_missing_values();
     let growth = if is_stored { GROWTH } else { EXPRESSION_GROWTH };
-    TempFile::limit().filter(|&limit| limit < growth * source.table.bytes_with_toast())
+    TempFile::limit().filter(|&limit| limit < growth * table.bytes_with_toast())
 }
 
 /// The recipe makes one record of each row.

@@ -24,6 +24,7 @@ use crate::build::{self, Recipe, Sink, Totals};
 use crate::pg::gist::page::CAPACITY;
 use crate::pg::process::parallel::{Worker, export_worker};
 use crate::pg::relation::index::Index;
+use crate::pg::relation::table::Table;
 use crate::pg::storage::page::PAGE_BYTES;
 use crate::pg::storage::source::{Built, Source};
 use crate::stats::{self, Reason, Verdict};
@@ -51,8 +52,12 @@ impl<'a> Way<'a> {
 }
 
 /// What a build would do, as far as can be told without reading rows.
-pub fn foresee(index: &Index) -> Verdict {
-    way_for(index).map(drop)
+pub fn foresee(table: &Table, index: &Index) -> Verdict {
+    match way_for(index)? {
+        Way::Own(layout) => native(table, index, &layout).map(drop),
+        Way::Stock(layout) => native(table, index, &layout).map(drop),
+        Way::Plane(_) | Way::Foreign(_) => Ok(()),
+    }
 }
 
 fn way_for(index: &Index) -> Result<Way<'_>, Reason> {
@@ -79,10 +84,19 @@ pub fn build(source: &Source) -> Result<Built, Reason> {
     Ok(built)
 }
 
-fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Result<Built, Reason> {
-    let recipe = Native::new(source.index, layout);
+fn native<'a, L: Layout>(
+    table: &Table,
+    index: &'a Index,
+    layout: &'a L,
+) -> Result<Native<'a, L>, Reason> {
+    let recipe = Native::new(index, layout);
     // The rows that do not fit would be inserted, and it would be too late to give up.
-    Reason::TempSpace.unless(!recipe.may_give_up || limited::limit_for(source).is_none())?;
+    Reason::TempSpace.unless(!recipe.may_give_up || limited::limit_for(table, index).is_none())?;
+    Ok(recipe)
+}
+
+fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Result<Built, Reason> {
+    let recipe = native(source.table, source.index, layout)?;
     run(source, &recipe, |totals| {
         let packing = Loader::new(source.index, Packer::for_leaves(&recipe, fill, totals));
         Oversized::after(packing, &recipe, source.table)
@@ -94,7 +108,7 @@ fn run<S: Sink>(
     recipe: &impl Recipe,
     open: impl Fn(&Totals) -> S,
 ) -> Result<Built, Reason> {
-    match limited::limit_for(source) {
+    match limited::limit_for(source.table, source.index) {
         Some(limit) => Ok(limited::run(source, recipe, limit, open)),
         None => build::try_run(source, recipe, c"brisk_gist_build_worker", open)
             .ok_or(Reason::LongValue),

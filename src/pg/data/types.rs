@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString};
 use std::{ptr, slice};
 
 use brisk_keys::encode::{Inet, Interval};
+use brisk_memory::BigVec;
 use bytemuck::pod_read_unaligned as read;
 
 use super::memory::Memory;
@@ -69,7 +70,10 @@ impl<'a> Value<'a> {
 
     /// A jsonb.
     pub fn from_json(memory: Memory<'a>, data: impl serde::Serialize) -> Self {
-        let text = CString::new(serde_json::to_vec(&data).expect("plain data")).expect("JSON");
+        let mut bytes = BigVec::new();
+        serde_json::to_writer(&mut bytes, &data).expect("plain data");
+        bytes.push(0);
+        let text = CStr::from_bytes_with_nul(&bytes).expect("JSON has no zero byte");
         // SAFETY: the function takes a C string, and returns a jsonb.
         memory.enter(|| unsafe {
             let json = sys::DirectFunctionCall1Coll(

@@ -157,8 +157,11 @@ impl Index {
 
     /// Whether it has neither expressions nor a predicate.
     pub fn is_plain(&self) -> bool {
-        // SAFETY: the index is open.
-        let has_predicate = unsafe { !sys::RelationGetIndexPredicate(self.0).is_null() };
+        let predicate = sys::Anum_pg_index_indpred as i32;
+        // SAFETY: an open index has its catalog row.
+        let has_predicate = unsafe {
+            !sys::heap_attisnull((*self.0).rd_indextuple, predicate, std::ptr::null_mut())
+        };
         !has_predicate && self.table_columns().all(|column| column.is_some())
     }
 
@@ -208,6 +211,9 @@ impl Index {
     }
 
     /// The type of the column's values, domains resolved.
+    ///
+    /// It does not have the server load the index's expressions. That would inline their SQL functions under the
+    /// current search path, and the session's later inserts would use the result.
     pub fn value_type(&self, column: usize) -> Oid {
         assert!(column < self.key_columns());
         let position = self.table_columns().nth(column).flatten();
@@ -217,7 +223,10 @@ impl Index {
             sys::getBaseType(match position {
                 Some(at) => sys::get_atttype(self.table(), at as i16 + 1),
                 None => {
-                    let mut all = list::pointers(sys::RelationGetIndexExpressions(self.0));
+                    let mut all = list::pointers(match (*self.0).rd_indexprs {
+                        loaded if !loaded.is_null() => loaded,
+                        _ => sys::RelationGetDummyIndexExpressions(self.0),
+                    });
                     sys::exprType(all.nth(expressions_before).expect("the column's expression"))
                 }
             })

@@ -59,6 +59,11 @@ impl Table {
 
     /// The table itself, or the partitions that hold its rows, with the lock of a SELECT.
     pub fn leaves(&self) -> impl Iterator<Item = Held<'_, Table>> {
+        self.with_all_partitions().filter(|table| !table.is_partitioned())
+    }
+
+    /// The table itself and its partitions of every level, with the same lock.
+    pub fn with_all_partitions(&self) -> impl Iterator<Item = Held<'_, Table>> {
         // SAFETY: the table is open, and the list is a new one of OIDs, each of which it has locked.
         unsafe {
             let all =
@@ -67,9 +72,7 @@ impl Table {
                 true => list::oids(all()).collect(),
                 false => BigVec::filled(self.oid(), 1),
             };
-            oids.into_iter()
-                .map(|oid| Table::open_locked(oid))
-                .filter(|table| !table.is_partitioned())
+            oids.into_iter().map(|oid| Table::open_locked(oid))
         }
     }
 
