@@ -29,6 +29,8 @@ const GATHERED_PER_LISTED: usize = 5;
 /// The eighths of `brisk.batch_mem` at which entries that cannot spill are merged. That is still
 /// many times what `gin` merges at once, so more would gain little.
 const UNSPILLED_EIGHTHS: usize = 3;
+/// The eighths at which the others spill. All their runs meet the tree in one pass, so larger ones would gain little.
+const SPILLED_EIGHTHS: usize = 4;
 
 pub struct Batches<'s> {
     /// By the OID of the index. An error says why its entries cannot wait.
@@ -201,6 +203,9 @@ impl<'s> Client<'s> for Batches<'s> {
             statement.as_itself(None, || lane.flush(&mut self.scratch));
         }
         self.bytes += lane.bytes();
+        if self.bytes >= settings::batch_mem() / 8 * SPILLED_EIGHTHS {
+            statement.as_itself(None, || self.relieve(statement));
+        }
         Path::Insert.count(index);
         batch::count_batched(insertion);
         Some(false)
