@@ -183,6 +183,20 @@ fn reports_leave_a_sessions_functions_their_meaning() {
     session.run("INSERT INTO t VALUES (2, 'ADMIN')");
     server.run("SET enable_seqscan = off");
     assert_eq!(server.run("SELECT id FROM t WHERE is_admin(name)"), ["2"]);
+
+    server.run(
+        "CREATE TABLE notes (name citext, tags int[]); INSERT INTO notes VALUES ('bob');
+         CREATE INDEX tagged ON notes USING gin (tags) WHERE is_admin(name);
+         CREATE INDEX named ON notes USING brisk_gist ((lower(nullif(name, name)::guest)))",
+    );
+    let mut session = server.connect();
+    session.run("SELECT brisk.verify('tagged'), brisk.verify('named')");
+    session.fails("SELECT 'ADMIN'::guest", SqlState::CHECK_VIOLATION);
+    session.run("INSERT INTO notes VALUES ('ADMIN', '{1}')");
+    assert_eq!(
+        server.run("SELECT name FROM notes WHERE tags @> '{1}' AND is_admin(name)"),
+        ["ADMIN"]
+    );
 }
 
 #[test]
