@@ -33,6 +33,21 @@ fn a_bulk_statement_merges_once_even_if_it_spills() {
     }
 }
 
+/// Their first entries, which are not gathered yet, take most of the memory.
+#[test]
+fn many_partitions_come_to_gather() {
+    let mut server = indexed(&["brisk.batch_mem = 8MB", "enable_seqscan = off"], "");
+    server.run("CREATE TABLE p (id int, a int[]) PARTITION BY HASH (id); CREATE INDEX ON p USING brisk_gin (a)");
+    for at in 0..6 {
+        server.run(&format!(
+            "CREATE TABLE p{at} PARTITION OF p FOR VALUES WITH (MODULUS 6, REMAINDER {at})"
+        ));
+    }
+    let sql = "INSERT INTO p SELECT i, ARRAY[i % 10, 10 + i % 89, 100 + i % 83, 200 + i % 79] FROM generate_series(1, 150000) i";
+    assert_eq!(server.counts("gin_batches_merged", sql), 6);
+    assert_eq!(server.number("SELECT count(*) FROM p WHERE a @> '{3}'"), 15_000.0);
+}
+
 #[test]
 fn a_merge_into_an_empty_index_fills_its_pages() {
     let mut server = indexed(&[], "");

@@ -26,16 +26,20 @@ use crate::{settings, stats};
 
 /// Gathering takes up to this many times the memory that the tuples of the same entries do.
 const GATHERED_PER_LISTED: usize = 5;
-/// The eighths of `brisk.batch_mem` at which entries that cannot spill are merged. That is still
+/// The eighths of `brisk.batch_mem` at which gathered entries that cannot spill are merged. That is still
 /// many times what `gin` merges at once, so more would gain little.
 const UNSPILLED_EIGHTHS: usize = 3;
 /// The eighths at which the others spill. All their runs meet the tree in one pass, so larger ones would gain little.
 const SPILLED_EIGHTHS: usize = 4;
+/// The eighths in which a spill is sorted. The lists are freed only afterwards.
+const SORT_EIGHTHS: usize = 1;
 
 pub struct Batches<'s> {
     /// By the OID of the index. An error says why its entries cannot wait.
     lanes: BTreeMap<u32, Result<Lane<'s>, Reason>>,
+    /// The memory of all lanes, and the part of it that is for gathered entries.
     bytes: usize,
+    gathered_bytes: usize,
     scratch: Scratch,
 }
 
@@ -82,8 +86,11 @@ impl<'s> Lane<'s> {
     }
 
     fn bytes(&self) -> usize {
-        self.early.tuples().bytes()
-            + self.gathered.as_ref().map_or(0, |gathered| gathered.lists.bytes())
+        self.early.tuples().bytes() + self.gathered_bytes()
+    }
+
+    fn gathered_bytes(&self) -> usize {
+        self.gathered.as_ref().map_or(0, |gathered| gathered.lists.bytes())
     }
 
     #[inline]
@@ -101,8 +108,11 @@ impl<'s> Lane<'s> {
             return gin.list_tuples(row, tid, memory).for_each(|tuple| self.early.push(tuple));
         }
         let gathered = self.gathered.get_or_insert_with(|| {
-            let new = if self.may_spill { Gathered::new } else { Gathered::in_memory };
-            let mut gathered = new(Rc::clone(&self.keys), settings::batch_mem());
+            let (keys, memory) = (Rc::clone(&self.keys), settings::batch_mem());
+            let mut gathered = match self.may_spill {
+                true => Gathered::new(keys, memory / 8 * SORT_EIGHTHS),
+                false => Gathered::in_memory(keys, memory),
+            };
             let early = std::mem::take(&mut self.early);
             early
                 .tuples()
@@ -147,7 +157,7 @@ impl<'s> Member<'s> for Batches<'s> {
 
 impl<'s> Client<'s> for Batches<'s> {
     fn new(_: &Statement) -> Self {
-        Self { lanes: BTreeMap::new(), bytes: 0, scratch: Scratch::new() }
+        Self { lanes: BTreeMap::new(), bytes: 0, gathered_bytes: 0, scratch: Scratch::new() }
     }
 
     /// A few rows may have a great many entries.
@@ -175,12 +185,12 @@ impl<'s> Client<'s> for Batches<'s> {
                 None => lane.flush(&mut self.scratch),
             }
         }
-        self.bytes = 0;
+        (self.bytes, self.gathered_bytes) = (0, 0);
     }
 
     fn flush(&mut self, _: &Statement) {
         self.lanes.values_mut().flatten().for_each(|lane| lane.flush(&mut self.scratch));
-        self.bytes = 0;
+        (self.bytes, self.gathered_bytes) = (0, 0);
     }
 
     /// Keeps the row's entries for later, if they can wait.
@@ -194,16 +204,16 @@ impl<'s> Client<'s> for Batches<'s> {
         let lane = self.lanes.entry(index.oid().to_u32()).or_insert_with(open).as_mut();
         let lane = Path::Batch.unless_left(index, lane.map_err(|reason| *reason))?;
         self.bytes -= lane.bytes();
+        self.gathered_bytes -= lane.gathered_bytes();
         if !lane.has_headroom() {
             statement.as_itself(None, || lane.flush(&mut self.scratch));
             return Path::Batch.unless_left(index, Err(Reason::Memory));
         }
         self.scratch.lend(|memory| lane.add(insertion, memory));
-        if !lane.may_spill && lane.bytes() >= settings::batch_mem() / 8 * UNSPILLED_EIGHTHS {
-            statement.as_itself(None, || lane.flush(&mut self.scratch));
-        }
         self.bytes += lane.bytes();
-        if self.bytes >= settings::batch_mem() / 8 * SPILLED_EIGHTHS {
+        self.gathered_bytes += lane.gathered_bytes();
+        let eighths = if lane.may_spill { SPILLED_EIGHTHS } else { UNSPILLED_EIGHTHS };
+        if self.gathered_bytes >= settings::batch_mem() / 8 * eighths {
             statement.as_itself(None, || self.relieve(statement));
         }
         Path::Insert.count(index);

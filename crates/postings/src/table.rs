@@ -112,10 +112,10 @@ impl Postings {
             + self.outside
     }
 
-    /// Takes the lists and their memory. As many keys are likely to come again, and a table that is
-    /// sized for them from the start is never hashed anew.
+    /// Takes the lists and their memory. About as many keys are likely to come again, and a table that is
+    /// sized for them from the start is never copied or hashed anew.
     pub fn take(&mut self) -> Self {
-        let expected = self.len();
+        let expected = self.len() + self.len() / 8;
         std::mem::replace(self, Self { expected, ..Self::default() })
     }
 
