@@ -83,6 +83,8 @@ pub struct Chunks<'a> {
     eviction: Option<Eviction>,
     /// What the last chunk took, which the next is likely to.
     expected_bytes: usize,
+    /// That of the chunk that was looked for last.
+    last_number: u32,
     is_usable: bool,
     /// Those of the chunk at hand that no copy can be trusted for: they have no LSN, and are not all-visible.
     futile: Blocks,
@@ -114,6 +116,7 @@ impl<'a> Chunks<'a> {
             name,
             purpose,
             expected_bytes: size_of::<Header>(),
+            last_number: 0,
             is_usable,
             futile: 0,
             missed: 0,
@@ -161,10 +164,16 @@ impl<'a> Chunks<'a> {
         // Without an LSN, the map cannot show that it has changed.
         let visible = if map_lsn == 0 { 0 } else { visible & blocks };
         let key = Key { table: self.name, chunk: number };
+        // The processes of a scan take turns, so each one's chunks come at about even steps.
+        let step = number.wrapping_sub(std::mem::replace(&mut self.last_number, number));
         let is_stored = store::read(|store| {
             let mut blob = store.get(key)?;
             self.footprint = blob.footprint();
-            self.load(&mut blob, wanted, &excludes).then_some(())
+            self.load(&mut blob, wanted, &excludes).then_some(())?;
+            let wanted = if self.is_excluded { &[] } else { wanted };
+            let starts = wanted.iter().map(|&place| self.chunk.shapes[place].start());
+            store.expect(Key { chunk: number.wrapping_add(step), ..key }, starts);
+            Some(())
         });
         let is_stored = is_stored.flatten().is_some();
         // An old snapshot may not see the rows as the copy has them. On a standby, not even all-visible ones.

@@ -3,8 +3,6 @@
 
 use bytemuck::Pod;
 
-use crate::SELECTED;
-
 /// How far a word lies above its vector's lowest.
 pub trait Code: Pod + Ord + Into<u64> {
     fn truncate(wide: u64) -> Self;
@@ -66,24 +64,32 @@ kernels! {
     }
 }
 
+/// For each set of eight rows, as bits: the places of its members, and how many there are.
+static PLACES: [([u16; 8], u8); 256] = {
+    let (mut all, mut at) = ([([0; 8], 0); 256], 0);
+    while at < 8 * all.len() {
+        let (set, place) = (at / 8, at % 8);
+        all[set].0[all[set].1 as usize] = place as u16;
+        all[set].1 += (set >> place & 1) as u8;
+        at += 1;
+    }
+    all
+};
+
 /// Replaces `rows` with the numbers of the selected rows, which count from `first`.
 pub fn selected_rows(mask: &[u8], first: usize, rows: &mut Vec<u16>) {
-    const GROUP: usize = 32;
-    rows.resize(mask.len() + 1, 0);
-    let mut count = 0;
-    for (start, group) in (first..).step_by(GROUP).zip(mask.chunks(GROUP)) {
-        if group.as_array() == Some(&[SELECTED; GROUP]) {
-            rows[count..count + GROUP]
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(to, at)| *to = start as u16 + at);
-            count += GROUP;
-        } else if group.as_array() != Some(&[0; GROUP]) {
-            for (row, &mask) in (start..).zip(group) {
-                rows[count] = row as u16;
-                count += usize::from(mask & 1);
-            }
-        }
-    }
+    let ((groups, rest), mut last) = (mask.as_chunks::<8>(), [0; 8]);
+    last[..rest.len()].copy_from_slice(rest);
+    rows.resize(mask.len() + 8, 0);
+    let (room, mut count, mut start) = (&mut rows[..], 0, first as u16);
+    let mut add = |group: [u8; 8]| {
+        // The product moves the lowest bit of each byte to its place in the highest byte.
+        let bits = u64::from_le_bytes(group) & 0x0101_0101_0101_0101;
+        let (places, members) = PLACES[(bits.wrapping_mul(0x0102_0408_1020_4080) >> 56) as usize];
+        room[count..count + 8].copy_from_slice(&places.map(|place| start.wrapping_add(place)));
+        (count, start) = (count + usize::from(members), start.wrapping_add(8));
+    };
+    groups.iter().for_each(|&group| add(group));
+    add(last);
     rows.truncate(count);
 }

@@ -113,6 +113,12 @@ fn pages_for(length: usize) -> usize {
     (LABEL + length).div_ceil(PAGE)
 }
 
+/// Asks the processor for a page's length of bytes.
+#[inline(always)]
+fn fetch(bytes: &[u8]) {
+    (0..PAGE).step_by(64).for_each(|line| prefetch_index(bytes, line));
+}
+
 /// What the store knows of a table. It is kept as a string too.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -181,6 +187,20 @@ impl<M: Memory> Store<M> {
 
     pub fn get(&self, key: Key) -> Option<Reader<'_, M>> {
         self.find(key).map(|(first, _)| Reader { store: self, first, page: first, number: 0 })
+    }
+
+    /// Asks the processor for a string's first page, and for a page's length of it from each of `starts`. To follow
+    /// links would mean to wait, so this guesses that it leads its bucket, and that its pages are neighbours.
+    #[inline]
+    pub fn expect(&self, key: Key, starts: impl Iterator<Item = usize>) {
+        let (first, last) = (self.word(self.bucket(key)), self.word(TOUCHED_PAGES));
+        for at in [0].into_iter().chain(starts.map(|start| LABEL + start)) {
+            let page = first.saturating_add((at / PAGE) as u32);
+            if first != NONE && page <= last {
+                let (segment, start) = self.geometry.locate(page);
+                fetch(&self.memory.segment(segment)[start + at % PAGE..]);
+            }
+        }
     }
 
     pub fn usage(&self, table: [u32; 2]) -> Option<Usage> {
@@ -352,15 +372,14 @@ impl<M: Memory> Blob for Reader<'_, M> {
         if at / PAGE < self.number {
             (self.page, self.number) = (self.first, 0);
         }
+        let links =
+            &cast_slice::<_, u32>(self.store.memory.segment(0))[self.store.geometry.links()..];
+        let after = |page: u32| links[page as usize] & !IS_FIRST;
         while !into.is_empty() {
-            while self.number < at / PAGE {
-                (self.page, self.number) =
-                    (self.store.link(self.page) & !IS_FIRST, self.number + 1);
-            }
-            let ahead =
-                (at % PAGE + into.len() > PAGE).then(|| self.store.link(self.page) & !IS_FIRST);
-            if let Some(next) = ahead.map(|page| self.store.page(page)) {
-                (0..PAGE).step_by(64).for_each(|line| prefetch_index(next, line));
+            self.page = (self.number..at / PAGE).fold(self.page, |page, _| after(page));
+            self.number = at / PAGE;
+            if at % PAGE + into.len() > PAGE {
+                fetch(self.store.page(after(self.page)));
             }
             let rest = &self.store.page(self.page)[at % PAGE..];
             let part = into.split_off_mut(..rest.len().min(into.len())).expect("that much is left");

@@ -37,6 +37,10 @@ pub struct Interval {
 }
 
 impl Shape {
+    pub fn start(&self) -> usize {
+        self.start as usize
+    }
+
     pub fn has_nulls(&self) -> bool {
         self.has_nulls != 0
     }

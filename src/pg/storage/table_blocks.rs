@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::blocks::{BlockAddress, BlockFile};
 use super::buffer::page_in;
 use super::heap_page::{ALL_OFFSETS, HeapPage, MOST_ROWS, RowParts};
-use super::page::{Lsn, Page};
+use super::page::{CONTENTS, Lsn, PAGE_BYTES, Page};
 use super::snapshot::Snapshot;
 use crate::pg::data::descriptor;
 use crate::pg::data::layout::Layout;
@@ -146,25 +146,28 @@ impl<'a> BlockReader<'a> {
     pub fn map(&mut self, first: BlockNumber) -> (u32, Lsn) {
         assert!(first.is_multiple_of(MAP_BLOCKS));
         let (table, map) = (self.table.0, &raw mut self.map);
-        // SAFETY: the table is open, and the buffer is invalid or a pin on its map. Once the first call
-        // has pinned the page, the others only read it.
-        unsafe {
+        // The map's pages have two bits for each block, of which the lower says that it is all-visible.
+        let place = CONTENTS + first as usize / 4 % (PAGE_BYTES - CONTENTS);
+        // SAFETY: the table is open, and the buffer is invalid or a pin on its map. The first call pins
+        // the right page, which is read under its lock.
+        let (pairs, lsn) = unsafe {
             pg_guard_ffi_boundary(|| {
                 bare::visibilitymap_get_status(table, first, map);
                 if *map == NO_BUFFER {
                     return (0, 0);
                 }
                 bare::LockBuffer(*map, sys::BUFFER_LOCK_SHARE as _);
-                let bit = |at| {
-                    u32::from(bare::visibilitymap_get_status(table, first + at, map))
-                        & sys::VISIBILITYMAP_ALL_VISIBLE
-                };
-                let bits = (0..MAP_BLOCKS).fold(0, |bits, at| bits | bit(at) << at);
-                let lsn = Page::from_raw(page_in(*map)).lsn();
+                let page = page_in(*map);
+                let read = (page.add(place).cast::<u64>().read(), Page::from_raw(page).lsn());
                 bare::LockBuffer(*map, sys::BUFFER_LOCK_UNLOCK as _);
-                (bits, lsn)
+                read
             })
-        }
+        };
+        (
+            (0..MAP_BLOCKS)
+                .fold(0, |bits, at| bits | ((u64::from_le(pairs) >> (2 * at)) as u32 & 1) << at),
+            lsn,
+        )
     }
 
     fn pin(&mut self, block: BlockNumber) {
