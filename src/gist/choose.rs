@@ -54,23 +54,19 @@ impl<'a, L: Layout> Chooser<'a, L> {
     pub fn new(layout: &'a L, entry: Tuple<'a>) -> Self {
         let columns = layout.columns();
         let chance = ((entry.tid().0 / RUN).wrapping_mul(SCATTER) >> 40) as usize;
-        let keys = (0..columns.len()).map(|column| layout.key(entry, column)).collect();
-        let (sieve, kind) = (OnceCell::new(), Kind::Other);
-        let mut chooser = Self { layout, columns, keys, chance, sieve, kind, is_open: false };
-        (chooser.kind, chooser.is_open) = chooser.classify();
-        chooser
-    }
-
-    fn classify(&self) -> (Kind, bool) {
-        let only_key = self.key(0).filter(|_| self.columns.len() == 1);
-        let gauge = only_key.and_then(|key| Gauge::new(&self.columns[0].domain, key));
-        let span = (0..self.columns.len()).find_map(|column| self.extent(column)?.span);
+        let keys: SmallVec<[_; 2]> =
+            (0..columns.len()).map(|column| layout.key(entry, column)).collect();
+        let only_key = keys[0].as_deref().filter(|_| columns.len() == 1);
+        let gauge = only_key.and_then(|key| Gauge::new(&columns[0].domain, key));
+        let span = (columns.iter().zip(&keys))
+            .find_map(|(column, key)| column.domain.key(key.as_deref()?).extent().span);
         let kind = match (gauge.filter(Gauge::is_exact), span) {
             (Some(gauge), _) => Kind::Exact(gauge),
             (None, None) => Kind::Blank,
             (None, Some(_)) => Kind::Other,
         };
-        (kind, only_key.and(span).is_some_and(|span| !span.lo.is_finite() || !span.hi.is_finite()))
+        let is_open = only_key.and(span).is_some_and(|it| !it.lo.is_finite() || !it.hi.is_finite());
+        Self { layout, columns, keys, chance, sieve: OnceCell::new(), kind, is_open }
     }
 
     #[inline(always)]
@@ -110,7 +106,7 @@ impl<'a, L: Layout> Chooser<'a, L> {
         let likeness = |at| self.likeness(page.tuple(at));
         let sample = match &self.kind {
             Kind::Exact(gauge) => self.best_by_words(page, gauge),
-            Kind::Blank if count <= CROWD => {
+            Kind::Blank => {
                 let mut all = (0..count).map(|turn| nth((self.chance + turn * STRIDE) % count));
                 all.find(|&at| likeness(at) == Likeness::Same).map(|at| smallvec![at])
             }
