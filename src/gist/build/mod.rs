@@ -53,9 +53,10 @@ impl<'a> Way<'a> {
 
 /// What a build would do, as far as can be told without reading rows.
 pub fn foresee(table: &Table, index: &Index) -> Verdict {
-    match way_for(index)? {
-        Way::Own(layout) => native(table, index, &layout).map(drop),
-        Way::Stock(layout) => native(table, index, &layout).map(drop),
+    let (way, limit) = (way_for(index)?, limited::limit_for(table, index));
+    match way {
+        Way::Own(layout) => native(index, &layout, limit).map(drop),
+        Way::Stock(layout) => native(index, &layout, limit).map(drop),
         Way::Plane(_) | Way::Foreign(_) => Ok(()),
     }
 }
@@ -70,14 +71,15 @@ fn way_for(index: &Index) -> Result<Way<'_>, Reason> {
 pub fn build(source: &Source) -> Result<Built, Reason> {
     let (index, options) = (source.index, source.index.gist_options());
     let fill = CAPACITY - PAGE_BYTES * (100 - options.fillfactor) / 100;
-    let built = match way_for(index)? {
-        Way::Own(layout) => pack(source, &layout, fill),
-        Way::Stock(layout) => pack(source, &layout, fill),
-        Way::Plane(plane) => run(source, &plane, |totals| {
+    let (way, limit) = (way_for(index)?, limited::limit_for(source.table, index));
+    let built = match way {
+        Way::Own(layout) => pack(source, &layout, fill, limit),
+        Way::Stock(layout) => pack(source, &layout, fill, limit),
+        Way::Plane(plane) => run(source, &plane, limit, |totals| {
             Loader::new(index, Tiler::for_leaves(&plane, fill, totals))
         }),
         Way::Foreign(recipe) => {
-            run(source, &recipe, |_| Loader::new(index, Divider::new(&recipe, fill, true)))
+            run(source, &recipe, limit, |_| Loader::new(index, Divider::new(&recipe, fill, true)))
         }
     }?;
     stats::GIST_BUILDS.add(1);
@@ -85,19 +87,24 @@ pub fn build(source: &Source) -> Result<Built, Reason> {
 }
 
 fn native<'a, L: Layout>(
-    table: &Table,
     index: &'a Index,
     layout: &'a L,
+    limit: Option<u64>,
 ) -> Result<Native<'a, L>, Reason> {
     let recipe = Native::new(index, layout);
     // The rows that do not fit would be inserted, and it would be too late to give up.
-    Reason::TempSpace.unless(!recipe.may_give_up || limited::limit_for(table, index).is_none())?;
+    Reason::TempSpace.unless(!recipe.may_give_up || limit.is_none())?;
     Ok(recipe)
 }
 
-fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Result<Built, Reason> {
-    let recipe = native(source.table, source.index, layout)?;
-    run(source, &recipe, |totals| {
+fn pack(
+    source: &Source,
+    layout: &impl Layout,
+    fill: usize,
+    limit: Option<u64>,
+) -> Result<Built, Reason> {
+    let recipe = native(source.index, layout, limit)?;
+    run(source, &recipe, limit, |totals| {
         let packing = Loader::new(source.index, Packer::for_leaves(&recipe, fill, totals));
         Oversized::after(packing, &recipe, source.table)
     })
@@ -106,9 +113,10 @@ fn pack(source: &Source, layout: &impl Layout, fill: usize) -> Result<Built, Rea
 fn run<S: Sink>(
     source: &Source,
     recipe: &impl Recipe,
+    limit: Option<u64>,
     open: impl Fn(&Totals) -> S,
 ) -> Result<Built, Reason> {
-    match limited::limit_for(source.table, source.index) {
+    match limit {
         Some(limit) => Ok(limited::run(source, recipe, limit, open)),
         None => build::try_run(source, recipe, c"brisk_gist_build_worker", open)
             .ok_or(Reason::LongValue),

@@ -73,7 +73,7 @@ impl<'a, L: Layout> Packer<'a, L> {
     }
 
     fn plan_fanout(&mut self, tuple_bytes: usize) -> usize {
-        let (tuples, most) = (self.expected.0, (self.fill / tuple_bytes).max(2));
+        let (tuples, most) = (self.expected.0, (self.fill / tuple_bytes).clamp(2, L::MOST_FANOUT));
         let Some(fanout) = even_fanout(tuples, most) else { return usize::MAX };
         self.expected.1 = tuples / fanout.min(most) as f64;
         fanout

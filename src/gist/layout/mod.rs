@@ -36,6 +36,9 @@ pub trait Layout {
     /// the start of the next. A search reads such a page for either value, whatever it asks of later columns.
     const KEEPS_VALUES_WHOLE: bool;
 
+    /// The most downlinks that a build puts on a page.
+    const MOST_FANOUT: usize;
+
     fn columns(&self) -> &[Column];
 
     /// `None` stands for NULL.

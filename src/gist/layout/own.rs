@@ -65,6 +65,7 @@ impl Layout for Own {
 
     const SPLITS_BY_PENALTY: bool = false;
     const KEEPS_VALUES_WHOLE: bool = false;
+    const MOST_FANOUT: usize = usize::MAX;
 
     #[inline(always)]
     fn columns(&self) -> &[Column] {

@@ -141,6 +141,8 @@ impl Layout for Stock {
     const SPLITS_BY_PENALTY: bool = true;
     /// Core's splits do so too, and its search takes long over each page.
     const KEEPS_VALUES_WHOLE: bool = true;
+    /// Core's search calls a function for each downlink, and ten calls take longer than another page does.
+    const MOST_FANOUT: usize = 100;
 
     #[inline(always)]
     fn columns(&self) -> &[Column] {
