@@ -38,7 +38,7 @@ pub fn skips_validation() -> bool {
     cfg!(feature = "pg_test") && SKIP_VALIDATION.get()
 }
 
-/// Lets a test show that an index is right whatever the guess at its collation. Nor has it this one.
+/// Lets a test show that an index is right whatever the guess at its collation. A release build has no such switch.
 pub fn spoils_guesses() -> bool {
     cfg!(feature = "pg_test") && SPOIL_GUESSES.get()
 }

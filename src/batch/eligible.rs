@@ -187,11 +187,10 @@ impl Obstacle {
 
 /// What one partition runs keeps the entries of all from waiting. But only the target's own defaults are used.
 pub fn obstacle_in(target: &Table) -> Option<Obstacle> {
-    let of_table =
-        |table: &Table| match Obstacle::beside_rules(table, table.triggers().before_inserted_row) {
-            None => obstacle_among(|walk| walk.rules_of(table)),
-            found => found,
-        };
+    let of_table = |table: &Table| {
+        Obstacle::beside_rules(table, table.triggers().before_inserted_row)
+            .or_else(|| obstacle_among(|walk| walk.rules_of(table)))
+    };
     let of_tables = target.with_all_partitions().find_map(|table| of_table(&table));
     of_tables.or_else(|| obstacle_among(|walk| walk.values_for(target)))
 }

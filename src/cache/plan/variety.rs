@@ -59,8 +59,8 @@ pub fn count_groups<'a>(whole: Rel<'a>, scans: &[Scanning<'a>], keys: &[Expr<'a>
     let largest =
         scans.iter().max_by(|a, b| a.rel.blocks().total_cmp(&b.rel.blocks())).filter(|_| is_large);
     for &key in keys {
-        let planned = planned_groups(whole, &[key], f64::MAX);
-        if let Some(buckets) = count_buckets(whole, scans, key).filter(|&it| it < planned) {
+        let planned = || planned_groups(whole, &[key], f64::MAX);
+        if let Some(buckets) = count_buckets(whole, scans, key).filter(|&it| it < planned()) {
             factor *= buckets;
         } else {
             factor *= largest.and_then(|it| excess_of(whole, it, key, planned)).unwrap_or(1.0);
@@ -95,9 +95,10 @@ fn excess_of<'a>(
     whole: Rel<'a>,
     largest: &Scanning<'a>,
     key: Expr<'a>,
-    planned: f64,
+    planned: impl FnOnce() -> f64,
 ) -> Option<f64> {
-    let (column, mut factor) = (largest.rel.translate(key, whole).as_column()?, 1.0_f64);
+    let column = largest.rel.translate(key, whole).as_column()?;
+    let (planned, mut factor) = (planned(), 1.0_f64);
     // Each estimate is a lower bound, and that of a chunk which VACUUM has left nearly empty is far too low.
     sample(largest, column.number, &[0.2, 0.5, 0.8], |vector, rows| {
         factor = values_beyond(planned, vector, rows).map_or(factor, |it| factor.max(it / planned));
