@@ -24,6 +24,8 @@ const MORE_MEMORY: f64 = 32.0;
 const BRIEF: f64 = 0.1;
 /// The first round warms the server's buffers. It counts only if it takes so many seconds that this is no matter.
 const LONG: f64 = 1.0;
+/// Stock gets no second round if its first takes so many seconds, and so many times as long as ours.
+const SETTLED: (f64, f64) = (20.0, 5.0);
 
 #[derive(Deserialize)]
 struct File {
@@ -157,18 +159,22 @@ fn configure(server: &mut Server, current: &mut Vec<String>, settings: &[String]
 fn compare(server: &mut Server, report: &mut Report, file: &str, trials: &[Trial]) -> Result<()> {
     trials.iter().try_for_each(|trial| trial.set_up(server))?;
     server.run("CHECKPOINT")?;
-    let round = || trials.iter().map(|trial| trial.measure(server)).collect::<Result<Vec<_>>>();
-    let first = round()?;
-    ensure!(first.iter().all(|own| own.1 == first[0].1), "the answers differ");
-    let longest = first.iter().map(|(figures, _)| figures[0]).fold(0.0, f64::max);
-    let count = server.rounds * if longest < BRIEF { 5 } else { 1 };
-    let mut rounds = Vec::from_iter((longest > LONG).then_some(first));
-    while rounds.len() < count {
-        rounds.push(round()?);
+    let measure = |trial: &Trial| trial.measure(server);
+    let (first, answers): (Vec<_>, Vec<_>) = trials.iter().map(measure).collect::<Result<_>>()?;
+    ensure!(answers.iter().all(|own| *own == answers[0]), "the answers differ");
+    let longest_of = |figures: &[[f64; 3]]| figures.iter().map(|it| it[0]).fold(0.0, f64::max);
+    let longest = longest_of(&first);
+    let is_settled = first[0][0] > SETTLED.0.max(SETTLED.1 * longest_of(&first[1..]));
+    let mut rounds =
+        Vec::from_iter(first.iter().map(|&it| Vec::from_iter((longest > LONG).then_some(it))));
+    while rounds[1].len() < server.rounds * if longest < BRIEF { 5 } else { 1 } {
+        for (trial, own) in trials.iter().zip(&mut rounds).skip(is_settled.into()) {
+            own.push(measure(trial)?.0);
+        }
     }
 
     let figures =
-        |trial: usize| [0, 1, 2].map(|at| Figure::of(rounds.iter().map(|it| it[trial].0[at])));
+        |trial: usize| [0, 1, 2].map(|at| Figure::of(rounds[trial].iter().map(|it| it[at])));
     let stock = figures(0);
     for (number, trial) in trials.iter().enumerate().skip(1) {
         let (name, ours) = (trial.name(file), figures(number));

@@ -86,14 +86,9 @@ const DEMO: &[(&str, Part)] = &[
 const USUAL_ROWS: usize = 2_000_000;
 const USUAL_ROUNDS: usize = 3;
 
-fn run(parts: &[(&str, Part)], server: &mut Server, records: bool) -> Result<Report> {
-    let (start, mut report) = (Instant::now(), Report::default());
+fn run(parts: &[(&str, Part)], server: &mut Server, mut report: Report) -> Result<Report> {
+    let start = Instant::now();
     report.run = server.describe()?;
-    if records {
-        let major = server.major;
-        report.recorder =
-            Some(Box::new(move |lines, is_whole| manual::record(major, lines, is_whole)));
-    }
     for (number, (name, part)) in parts.iter().enumerate() {
         let seconds = start.elapsed().as_secs();
         eprintln!("==> {name} ({} of {}, at {seconds} s)", number + 1, parts.len());
@@ -112,7 +107,13 @@ fn bench() -> Result<()> {
         is_usual || !records,
         "RECORD=1 takes the default ROWS, and at least {USUAL_ROUNDS} rounds"
     );
-    let report = run(&parts, &mut Server::start(rows, rounds)?, records)?;
+    let (mut server, mut report) = (Server::start(rows, rounds)?, Report::default());
+    if records {
+        let major = server.major;
+        report.recorder =
+            Some(Box::new(move |lines, is_whole| manual::record(major, lines, is_whole)));
+    }
+    let report = run(&parts, &mut server, report)?;
     report.print();
     if let Some(file) = option("CHART") {
         let bars = Vec::from_iter(report.against_stock().map(|line| (&*line.measure, line)));
@@ -142,7 +143,9 @@ fn main() -> Result<()> {
         Some("bench") => bench()?,
         Some("demo") => {
             let mut server = Server::start(count("ROWS", 500_000)?, count("ROUNDS", 1)?)?;
-            let report = run(DEMO, &mut server, false)?;
+            let mut report = Report::default();
+            report.ignores_targets = true;
+            let report = run(DEMO, &mut server, report)?;
             report.print_against_stock();
             report.into_result()?;
         }

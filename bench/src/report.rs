@@ -42,6 +42,8 @@ pub struct Report {
     pub part: String,
     pub run: String,
     pub recorder: Option<Recorder>,
+    /// Targets are for the benchmark's sizes and rounds, and say nothing of the demo's.
+    pub ignores_targets: bool,
     pub lines: Vec<Line>,
     tables: Vec<String>,
     /// The parts and cases that have ended in an error.
@@ -99,6 +101,7 @@ impl Report {
         let (ours, theirs) = (ours.into(), theirs.into());
         let times = if unit == "tps" { ours.over(theirs) } else { theirs.over(ours) };
         let target = match target {
+            _ if self.ignores_targets => None,
             Target::None => None,
             Target::Faster(least) | Target::AtLeast(least) => Some(least),
             Target::AtMost(most) => Some(1.0 / most),
