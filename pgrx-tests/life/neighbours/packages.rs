@@ -7,7 +7,7 @@ use super::{LOAD, Server, TOTAL, beside, check_total, verify};
 #[test]
 fn audits_repacks_and_partitions_go_on() {
     let settings = ["pgaudit.log = 'read, write, ddl'", "pgaudit.log_relation = on"];
-    beside(", pgaudit, pg_partman_bgw", &settings, |server| {
+    beside(", pgaudit, pg_repack, pg_partman_bgw", &settings, |server| {
         audit(server);
         repack(server);
         partition(server);
