@@ -9,11 +9,11 @@
 #   NEIGHBOURS=1     for test: installs pgaudit, pg_repack and pg_partman, and tests beside them too
 #   SANITIZE=1       for test-core: builds the server and the library with AddressSanitizer
 #   KILLS=n          for soak: how often a server process is killed
-#   POWER_CUTS=1     for soak and test-core: servers lose the kernel's cache; needs root
-#   PART=names       for bench: only these parts
+#   POWER_CUTS=1     for test, test-core and soak: servers lose the kernel's cache; needs root
+#   PART=names       for bench: only these parts, separated by commas
 #   CASE=text        for bench: only the cliffs whose names contain this; * separates several texts, and | alternatives
 #   ROWS=n           for bench and demo: table size
-#   ROUNDS=n         for bench and demo: how often each build is timed
+#   ROUNDS=n         for bench and demo: how often each measure is timed
 #   RECORD=1         for bench: writes the results into docs, with the tables and the chart
 #   CHART=file       for bench: where to write a chart, as SVG
 export PG PG_CONFIG TEST SEED UPGRADE_FROM RELEASED POSTGIS NEIGHBOURS SANITIZE KILLS POWER_CUTS PART CASE ROWS ROUNDS RECORD CHART
