@@ -189,6 +189,20 @@ fn reports_leave_a_sessions_functions_their_meaning() {
          CREATE INDEX tagged ON notes USING gin (tags) WHERE is_admin(name);
          CREATE INDEX named ON notes USING brisk_gist ((lower(nullif(name, name)::guest)))",
     );
+    server.run(
+        "CREATE FUNCTION compare(int, int) RETURNS int LANGUAGE plpgsql IMMUTABLE
+             AS $$ BEGIN PERFORM 'bob'::public.guest; RETURN 100 / $1 - 100 / $2; END $$;
+         CREATE OPERATOR CLASS asking FOR TYPE int[] USING gin AS STORAGE int, FUNCTION 1 compare(int, int),
+             FUNCTION 2 ginarrayextract(anyarray, internal, internal),
+             FUNCTION 3 ginqueryarrayextract(anyarray, internal, int2, internal, internal, internal, internal),
+             FUNCTION 4 ginarrayconsistent(internal, int2, anyarray, int4, internal, internal, internal, internal);
+         CREATE TABLE lists (a int[]); CREATE INDEX listed ON lists USING gin (a asking);
+         INSERT INTO lists VALUES ('{0}'), ('{1}')",
+    );
+    let mut session = server.connect();
+    session.fails("SELECT brisk.flush('listed')", SqlState::DIVISION_BY_ZERO);
+    session.fails("SELECT 'ADMIN'::guest", SqlState::CHECK_VIOLATION);
+
     let mut session = server.connect();
     session.run("SELECT brisk.verify('tagged'), brisk.verify('named')");
     session.fails("SELECT 'ADMIN'::guest", SqlState::CHECK_VIOLATION);

@@ -171,17 +171,15 @@ unsafe extern "C-unwind" fn on_row<F: FnMut(Scanned)>(
     }
 }
 
-/// Has the session read an index's expressions and all domains' checks anew. It keeps them with their SQL functions
-/// inlined, and so with the meaning that the search path gave those when they were first read.
-struct Forgetting<'a>(&'a Index);
+/// Has the session read an index's expressions anew. It keeps them with their SQL functions inlined, and so
+/// with the meaning that the search path gave those when they were first read.
+struct ForgetExpressions<'a>(&'a Index);
 
-impl Drop for Forgetting<'_> {
+impl Drop for ForgetExpressions<'_> {
     fn drop(&mut self) {
-        // SAFETY: the index is open, and its lists are only ever handed out as copies. The callbacks are those
-        // of any change to a constraint, and only mark entries as stale.
+        // SAFETY: the index is open, and its lists are only ever handed out as copies.
         unsafe {
             ((*self.0.0).rd_indexprs, (*self.0.0).rd_indpred) = (ptr::null_mut(), ptr::null_mut());
-            sys::CallSyscacheCallbacks(sys::SysCacheIdentifier::CONSTROID as i32, 0);
         }
     }
 }
@@ -190,7 +188,7 @@ impl Snapshot {
     /// Visits the rows that this snapshot sees and `index` should have, under the TIDs that it
     /// should have for them. The search path need not be the session's.
     pub fn scan(&self, table: &Table, index: &Index, visit: impl FnMut(Scanned)) {
-        let _forgetting = Forgetting(index);
+        let _forget = ForgetExpressions(index);
         let source = Source::new(table, index, true);
         // SAFETY: the scan is new, and the snapshot outlasts it.
         let scan = unsafe {
