@@ -248,3 +248,21 @@ fn workers_cache_nothing_between_two_frozen_loads() {
     server.run(&format!("BEGIN; TRUNCATE t; {copy}; SET LOCAL parallel_tuple_cost = 0; SELECT sum(id + 1) FROM t; {copy}; COMMIT"));
     assert_eq!(server.matches_heap("SELECT count(*) FROM t"), ["20"]);
 }
+
+/// A page of the visibility map has the bits of 32,672 blocks.
+#[test]
+fn changes_are_seen_on_both_sides_of_the_end_of_a_page_of_the_map() {
+    let mut server = cached(&[], 1);
+    server.run(
+        "CREATE TABLE sparse (block int, amount int, filler char(500)) WITH (fillfactor = 10);
+         INSERT INTO sparse SELECT i, 0, '' FROM generate_series(0, 32767) i",
+    );
+    server.run("VACUUM ANALYZE sparse");
+    server.run("SELECT brisk.cache('sparse', '{block, amount}')");
+    let changed = "SELECT block FROM sparse WHERE amount > 0";
+    assert_eq!(server.blocks(changed)[1], 0);
+    let blocks = ["31", "32640", "32671", "32672", "32689", "32704"];
+    server.run(&format!("UPDATE sparse SET amount = 1 WHERE block IN ({})", blocks.join(", ")));
+    assert_eq!(server.matches_heap(changed), blocks);
+    assert_eq!(server.blocks(changed)[1], blocks.len() as u64);
+}
