@@ -76,7 +76,7 @@ impl<'a, L: Layout> Packer<'a, L> {
         let (tuples, most) = (self.expected.0, (self.fill / tuple_bytes).clamp(2, L::MOST_FANOUT));
         let Some(fanout) = even_fanout(tuples, most) else { return usize::MAX };
         self.expected.1 = tuples / fanout.min(most) as f64;
-        fanout
+        fanout.min(L::MOST_FANOUT)
     }
 
     /// Whether `tuple` starts a value of the first column that should not share the page.
